@@ -1,0 +1,21 @@
+"""The errors that wavesim raises for a mistake in the program or its input."""
+
+
+class WavesimError(Exception):
+    """Base of every error that names a user's mistake and the way out."""
+
+
+class ShapeError(WavesimError, ValueError):
+    """Shapes that do not fit together."""
+
+
+class DTypeError(WavesimError, TypeError):
+    """A data type that the operation does not take."""
+
+
+class TracingError(WavesimError, TypeError):
+    """Python code that cannot become part of a compiled function."""
+
+
+class GradientError(WavesimError, ValueError):
+    """A derivative that does not exist or would be lost."""
