@@ -1,0 +1,93 @@
+"""The HDF5 container that every wavesim file shares: its version stamp and its safety checks.
+
+A file is one flat group of datasets of numbers. Attributes that start with `wavesim_` say what
+kind of file it is.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from wavesim.storage.errors import MissingFileError, StorageError, reading_errors
+
+if TYPE_CHECKING:
+    import h5py
+
+Kind = Literal["frames", "tree"]
+
+FORMAT_VERSION = 1
+RESERVED_PREFIX = "wavesim_"
+NUMERIC_KINDS = "biufc"
+
+_KIND = "wavesim_kind"
+_VERSION = "wavesim_format_version"
+_READERS = {"frames": "wavesim.storage.open_frames", "tree": "wavesim.load"}
+_BEST_COMPRESSION = 1032  # the limit of deflate, for files that were repacked by other tools
+
+
+def create_file(path: Path, kind: Kind, **options: Any) -> h5py.File:
+    """Create a stamped file at a path that the caller alone writes to."""
+    import h5py
+
+    # Tracking the order also lifts the 64 kB limit on attributes. HDF5's lock would only keep
+    # readers from watching a run.
+    file = h5py.File(path, "w", track_order=True, locking=False, **options)
+    file.attrs[_KIND] = kind
+    file.attrs[_VERSION] = FORMAT_VERSION
+    return file
+
+
+def open_file(path: Path, kind: Kind) -> h5py.File:
+    """Open a file to read, having checked that it is ours and that reading it is safe."""
+    import h5py
+
+    if not path.is_file():
+        raise MissingFileError(f"There is no file at {path}. Check the path.")
+    with reading_errors(path):
+        if not h5py.is_hdf5(path):
+            raise StorageError(f"{path} is not an HDF5 file, so wavesim did not write it.")
+        file = h5py.File(path, "r")
+        try:
+            _check_stamp(file, path, kind)
+            _check_contents(file, path)
+        except BaseException:
+            file.close()
+            raise
+    return file
+
+
+def _check_stamp(file: h5py.File, path: Path, kind: Kind) -> None:
+    if _KIND not in file.attrs or _VERSION not in file.attrs:
+        raise StorageError(f"{path} is an HDF5 file that wavesim did not write. Open it with h5py.")
+    if (version := int(file.attrs[_VERSION])) > FORMAT_VERSION:
+        raise StorageError(
+            f"{path} has format version {version}, and this wavesim reads up to version "
+            f"{FORMAT_VERSION}. Upgrade wavesim."
+        )
+    if (found := file.attrs[_KIND]) != kind:
+        remedy = f"Open it with {_READERS[found]}." if found in _READERS else "Upgrade wavesim."
+        raise StorageError(f"{path} is a {found} file, not a {kind} file. {remedy}")
+
+
+def _check_contents(file: h5py.File, path: Path) -> None:
+    import h5py
+
+    def refusal(name: str, fault: str) -> StorageError:
+        return StorageError(
+            f"{path} is refused: {name!r} {fault}. wavesim writes no such file. "
+            "If you trust it, open it with h5py."
+        )
+
+    room = size = path.stat().st_size
+    for name in file:
+        if not isinstance(file.get(name, getlink=True), h5py.HardLink):
+            raise refusal(name, "is a link to another file or object")
+        dataset = file[name]
+        if not isinstance(dataset, h5py.Dataset) or dataset.dtype.kind not in NUMERIC_KINDS + "S":
+            raise refusal(name, "is not an array of numbers")
+        if dataset.is_virtual or dataset.external:
+            raise refusal(name, "keeps its data in another file")
+        room -= dataset.nbytes // (_BEST_COMPRESSION if dataset.compression else 1)
+        if room < 0:
+            raise refusal(name, f"declares {dataset.nbytes:,} bytes in a file of {size:,}")

@@ -1,0 +1,169 @@
+"""Reading a file of frames, a frame at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from wavesim.storage.atomic import PathLike
+from wavesim.storage.container import RESERVED_PREFIX, open_file
+from wavesim.storage.errors import MissingFieldError, StorageError, reading_errors
+from wavesim.storage.frame_writer import (
+    AXIS_NAMES,
+    FIELD_NAMES,
+    FRAME_COUNT,
+    PLANNED_FRAMES,
+    TIME,
+)
+
+if TYPE_CHECKING:
+    import h5py
+
+
+class SavedField:
+    """The frames of one field, shaped (time, x, ...). Indexing reads only the frames it needs.
+
+    Attributes:
+        name: The field's name.
+        times: The time of each frame.
+        axes: The coordinates along each axis of a frame, by name.
+        shape: The number of frames, then the shape of one.
+        dtype: The type of the values.
+    """
+
+    def __init__(self, path: Path, dataset: h5py.Dataset, times: np.ndarray) -> None:
+        self._path = path
+        self._dataset = dataset
+        self.name: str = dataset.name[1:]
+        self.times = times
+        self.shape: tuple[int, ...] = (len(times), *dataset.shape[1:])
+        self.dtype: np.dtype = dataset.dtype
+        scales = [dataset.dims[axis][0] for axis in range(1, dataset.ndim)]
+        self.axes: dict[str, np.ndarray] = {scale.name[1:]: scale[()] for scale in scales}
+        if len(dataset) < len(times) or [len(a) for a in self.axes.values()] != [*self.shape[1:]]:
+            raise ValueError(f"{self.name!r} does not match its times and axes")
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes, time included."""
+        return len(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self[frame] for frame in range(len(self)))
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        """Index as NumPy does."""
+        first, *rest = index if isinstance(index, tuple) and index else (index,)
+        if isinstance(first, int | np.integer) and not isinstance(first, bool):
+            if not -len(self) <= first < len(self):
+                raise IndexError(f"{self.name!r} has {len(self)} frames, so no frame {first}.")
+            start = int(first) % len(self)
+            return self._read(slice(start, start + 1))[0, *rest]
+        if isinstance(first, slice):
+            frames = range(len(self))[first]
+            if frames.step > 0 and all(_is_plain(part) for part in rest):
+                return self._read(
+                    (slice(frames.start, max(frames.start, frames.stop), frames.step), *rest)
+                )
+        elif np.ndim(first) == 1:
+            needed, order = np.unique(np.arange(len(self))[first], return_inverse=True)
+            return self._read(needed)[order, *rest]
+        return np.asarray(self)[index]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self._read(slice(len(self))), dtype=dtype)
+
+    def __repr__(self) -> str:
+        return f"SavedField({self.name!r}, shape={self.shape}, dtype={self.dtype})"
+
+    def _read(self, selection: Any) -> np.ndarray:
+        if not self._dataset.id.valid:
+            raise StorageError(
+                f"{self._path} is closed. Read {self.name!r} inside the `with` block, or keep a "
+                "copy with np.asarray."
+            )
+        try:
+            return self._dataset[selection]
+        except OSError:
+            with reading_errors(self._path):
+                raise
+
+
+class SavedFrames:
+    """An open file of frames. `saved["u"]` is a `SavedField`.
+
+    Attributes:
+        path: The file.
+        fields: The names of the fields.
+        times: The time of each frame.
+        axes: The grid's coordinates, by axis name.
+        attributes: The values that were kept with the frames.
+        complete: Whether the run wrote every frame that it planned.
+    """
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+        self._file = open_file(self.path, "frames")
+        try:
+            with reading_errors(self.path):
+                self._read_layout()
+        except BaseException:
+            self.close()
+            raise
+
+    def _read_layout(self) -> None:
+        file = self._file
+        count = int(file[FRAME_COUNT][()])
+        if not 0 <= count <= len(file[TIME]):
+            raise ValueError(f"it counts {count} frames and has {len(file[TIME])} times")
+        self.times: np.ndarray = file[TIME][:count]
+        self.complete = count == int(file.attrs[PLANNED_FRAMES])
+        self.fields: tuple[str, ...] = tuple(file.attrs[FIELD_NAMES])
+        self.axes: dict[str, np.ndarray] = {name: file[name][()] for name in file.attrs[AXIS_NAMES]}
+        self.attributes: dict[str, Any] = {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in file.attrs.items()
+            if not name.startswith(RESERVED_PREFIX)
+        }
+        self._fields = {name: SavedField(self.path, file[name], self.times) for name in self.fields}
+
+    def __getitem__(self, name: str) -> SavedField:
+        if name not in self._fields:
+            raise MissingFieldError(f"{self.path} has no field {name!r}, only {list(self.fields)}.")
+        return self._fields[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.fields)
+
+    def close(self) -> None:
+        """Close the file. Its fields can no longer be read."""
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        ending = "" if self.complete else ", stopped early"
+        return f"<{self.path}: {len(self.times)} frames of {', '.join(self.fields)}{ending}>"
+
+
+def open_frames(path: PathLike) -> SavedFrames:
+    """Open a file that `FrameWriter` wrote, finished or not. Use it in a `with` block."""
+    return SavedFrames(path)
+
+
+def _is_plain(part: object) -> bool:
+    """Whether HDF5 selects with this part of an index as NumPy would."""
+    if isinstance(part, slice):
+        return part.step is None or part.step > 0
+    return part is Ellipsis or type(part) is int
