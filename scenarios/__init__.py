@@ -1,0 +1,1 @@
+"""Short scripts that read as tutorials. Each also runs as `wavesim run NAME`."""

@@ -1,0 +1,110 @@
+"""Movies. Matplotlib draws the axes once, and each frame is then painted into them."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from wavesim.plot.encoders import write_gif, write_mp4
+from wavesim.plot.errors import PlotError
+from wavesim.plot.panels import LINE_COLOR, color_scale, draw_line, draw_picture, fit_style
+from wavesim.plot.series import Series
+from wavesim.plot.styles import Shader, Style
+from wavesim.storage import PathLike, atomic_path
+
+_DPI = 100
+_MARGIN = 200  # pixels of room for labels, of which the unused part is cropped
+_PADDING = 10
+
+
+def animate(
+    frames: Any,
+    path: PathLike,
+    *,
+    fps: float = 25,
+    style: Style | None = None,
+    name: str | None = None,
+    times: ArrayLike | None = None,
+    axes: Mapping[str, ArrayLike] | None = None,
+    units: Mapping[str, str] | None = None,
+) -> Path:
+    """Write frames as a GIF or an MP4, one at a time, and return the path.
+
+    Args:
+        frames: A saved field, an array or a tensor, shaped (time, x) or (time, x, y).
+        path: A name that ends in .gif or .mp4. An earlier file stays until this one is whole.
+        fps: Frames a second.
+        style: `Colors()`, the default, or `Water()`.
+        name: What the values are. A saved field brings its own name, times and axes.
+        times: The time of each frame.
+        axes: The coordinates along each axis of a frame, by name.
+        units: Units for the labels, by the name of the field, of an axis, or "time".
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix not in (".gif", ".mp4"):
+        raise PlotError(f"Cannot write a movie to {path}. End its name in .gif or .mp4.")
+    if not 0.01 <= fps <= 1000:
+        raise PlotError(f"fps must be from 0.01 to 1000, not {fps}.")
+    series = Series(frames, name=name, times=times, axes=axes, units=units)
+    shader = fit_style(style, series)
+    # A GIF's palette has room only for the default style's black on white.
+    with atomic_path(path) as temporary, matplotlib.style.context("default"):
+        if suffix == ".mp4":
+            write_mp4(_pictures(series, shader, shader.palette(255)), temporary, fps)
+        else:
+            palette = shader.palette(shader.gif_levels)
+            colors = np.concatenate([palette[:, :3], _fade("black", 32), _fade(LINE_COLOR, 16)])
+            write_gif(_pictures(series, shader, palette), temporary, fps, colors)
+    return Path(path)
+
+
+def _fade(color: str, steps: int) -> np.ndarray:
+    """The colours that smooth the edge of a stroke on white."""
+    return np.linspace(255 * np.array(to_rgb(color)), (255, 255, 255), steps).astype(np.uint8)
+
+
+def _pictures(series: Series, shader: Shader, palette: np.ndarray) -> Iterator[np.ndarray]:
+    """Each whole picture of the movie, as RGBA bytes of an even width and height."""
+    width, height = series.picture_size
+    page = np.array([width, height]) + 2 * _MARGIN
+    figure = Figure(figsize=tuple(page / _DPI), dpi=_DPI)
+    canvas = FigureCanvasAgg(figure)
+    ax = figure.add_axes(tuple(np.divide([_MARGIN, _MARGIN, width, height], [*page, *page])))
+    line = None
+    if len(series.axes) == 1:
+        line = draw_line(ax, series, shader, 0)
+        line.set_animated(True)
+    else:
+        draw_picture(ax, series, shader.paint(0, palette))
+    if (scale := color_scale(series, shader)) is not None:
+        bar = ax.inset_axes((1 + 14 / width, 0, 16 / width, 1))
+        figure.colorbar(scale, cax=bar, label=series.label(series.name))
+    caption = ax.text(1, 1 + 8 / height, series.caption(len(series) - 1), ha="right", animated=True)
+    caption.set_transform(ax.transAxes)
+    canvas.draw()
+
+    left, bottom, right, top = ax.get_tightbbox().padded(_PADDING).extents  # type: ignore[union-attr]
+    crop = _even_span(page[1] - top, page[1] - bottom, page[1]), _even_span(left, right, page[0])
+    pixels = np.asarray(canvas.buffer_rgba())
+    background = pixels[crop].copy()
+    for index in range(len(series)):
+        pixels[crop] = background
+        if line is None:
+            pixels[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN] = shader.paint(index, palette)
+        else:
+            line.set_ydata(series[index])
+            ax.draw_artist(line)
+        caption.set_text(series.caption(index))
+        ax.draw_artist(caption)
+        yield pixels[crop].copy()
+
+
+def _even_span(start: float, stop: float, size: int) -> slice:
+    first = max(int(start), 0)
+    return slice(first, first + (min(int(stop), size) - first) // 2 * 2)
