@@ -1,0 +1,150 @@
+"""From Python and NumPy values to tensors, and promotion between them."""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from wavesim.core import dtypes
+from wavesim.core.dispatch import apply, is_plain
+from wavesim.core.graph import Shape
+from wavesim.core.operand import FUNCTIONS, Operand
+from wavesim.core.tensor import Tensor
+from wavesim.errors import DTypeError, ShapeError
+from wavesim.ops.elementwise import ALIAS, convert
+from wavesim.ops.linear import scalar
+from wavesim.tree import MAX_DEPTH
+
+ArrayLike = Any  # A tensor, variable, NumPy array, number, or nested list of those.
+Axes = int | Sequence[int] | None
+F = TypeVar("F", bound=Callable[..., Any])
+_NUMBERS = {float: dtypes.FLOAT, int: dtypes.INT, bool: dtypes.BOOL}
+_WEAK: dict[str, dtypes.Kind] = {"f": float, "i": int, "b": dtypes.BOOL}
+
+
+def array_function(*numpy_names: str) -> Callable[[F], F]:
+    """Make a function serve tensors' methods, and NumPy's function of its name or these others."""
+
+    def register(function: F) -> F:
+        FUNCTIONS.update(dict.fromkeys((function.__name__, *numpy_names), function))
+        return function
+
+    return register
+
+
+def holds_operands(x: Any, depth: int = 0) -> bool:
+    if not isinstance(x, list | tuple):
+        return isinstance(x, Operand)
+    if depth > MAX_DEPTH:
+        raise ShapeError(f"Lists are nested more than {MAX_DEPTH} deep, or hold themselves.")
+    plain = set(map(type, x)) <= _NUMBERS.keys()
+    return not plain and any(holds_operands(item, depth + 1) for item in x)
+
+
+@array_function()
+def asarray(x: ArrayLike, dtype: Any = None, *, device: str | None = None) -> Tensor:
+    """A tensor with the values of `x`. Arrays are copied, so later edits to them do not show."""
+    if device not in (None, "cpu"):
+        raise ValueError(f"There is no device {device!r}: this version runs on 'cpu'.")
+    if isinstance(x, Operand):
+        return x.read() if dtype is None else astype(x, dtype)
+    if type(x) in _NUMBERS:
+        tensor = scalar(x, _NUMBERS[type(x)] if dtype is None else dtypes.checked(dtype))
+        tensor.weak = dtype is None
+        return tensor
+    if holds_operands(x):
+        return asarray(FUNCTIONS["stack"](x), dtype)
+    array = numeric_array(x, dtype, copy=True)
+    return Tensor(array) if array.ndim else scalar(array, array.dtype)
+
+
+def numeric_array(x: Any, dtype: Any = None, *, copy: bool) -> np.ndarray:
+    if isinstance(x, np.ma.MaskedArray):
+        raise DTypeError("A tensor has no mask. Fill the masked array first, with .filled().")
+    try:
+        array = np.asarray(x)
+    except ValueError as error:
+        raise ShapeError(f"The rows of a tensor must have equal lengths: {error}") from None
+    if array.dtype.kind not in "biuf":
+        found = f"{array.dtype} values" if array.ndim else repr(x)[:60]
+        raise DTypeError(f"A tensor is made from real numbers, not from {found}.")
+    dtype = dtypes.checked(array.dtype if dtype is None else dtype)
+    return array.astype(dtype, order="C", copy=copy)
+
+
+@array_function()
+def astype(x: ArrayLike, dtype: Any, *, copy: bool = True) -> Tensor:
+    """`x` converted to `dtype`. A gradient passes between floating types."""
+    tensor = convert(asarray(x), dtypes.checked(dtype))
+    return _alias(tensor, False) if tensor.weak else tensor
+
+
+@array_function()
+def _alias(x: Tensor, weak: bool) -> Tensor:
+    """Another tensor object for the same value."""
+    tensor = Tensor(x._data) if x._data is not None and is_plain() else apply(ALIAS, x)
+    tensor.weak = weak
+    return tensor
+
+
+def with_weakness(x: Tensor, weak: bool) -> Tensor:
+    return x if x.weak == weak else _alias(x, weak)
+
+
+def kind_of(x: Tensor) -> dtypes.Kind:
+    return _WEAK[x.dtype.kind] if x.weak else x.dtype
+
+
+def promote(items: Iterable[ArrayLike], function: Any = None) -> tuple[list[Tensor], bool]:
+    """`items` as tensors of one dtype, and whether all were weak.
+
+    With a NumPy ufunc, the dtype is the one that it computes in.
+    """
+    operands: list[Any] = []
+    kinds, weak = [], True
+    for item in items:
+        if type(item) is float or type(item) is int:
+            kinds.append(type(item))
+        else:
+            if type(item) is np.ndarray and function is not None and is_plain():
+                item = Tensor(numeric_array(item, copy=False))  # Nothing will keep it.
+            elif type(item) is not Tensor:
+                item = asarray(item)
+            kinds.append(kind_of(item))
+            weak = weak and item.weak
+        operands.append(item)
+    dtype = dtypes.common(*kinds) if function is None else dtypes.computed_in(function, *kinds)
+    return [convert(x, dtype) if type(x) is Tensor else scalar(x, dtype) for x in operands], weak
+
+
+def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ShapeError(
+            f"{name} cannot broadcast the shapes {' and '.join(map(str, shapes))}: counted from "
+            "the last axis, sizes must be equal or 1. Slice, pad or reshape one of them."
+        ) from None
+
+
+def as_shape(shape: int | Iterable[int]) -> Shape:
+    single = not isinstance(shape, Iterable) or getattr(shape, "ndim", 1) == 0
+    sizes: Any = (shape,) if single else shape
+    return tuple(operator.index(size) for size in sizes)
+
+
+def as_axis(axis: int, ndim: int) -> int:
+    axis = operator.index(axis)
+    if not -ndim <= axis < ndim:
+        raise ShapeError(f"There is no axis {axis} in a tensor with {ndim} axes.")
+    return axis % ndim
+
+
+def as_axes(axes: Axes, ndim: int) -> tuple[int, ...]:
+    if axes is None:
+        return tuple(range(ndim))
+    found = tuple(as_axis(axis, ndim) for axis in as_shape(axes))
+    if len(set(found)) < len(found):
+        raise ShapeError(f"An axis is repeated in {axes}.")
+    return found

@@ -1,0 +1,92 @@
+"""New tensors."""
+
+import math
+from typing import Any
+
+from wavesim.arrays.conversion import ArrayLike, array_function, as_shape, asarray, astype
+from wavesim.arrays.shaping import broadcast_to, expand_dims
+from wavesim.core import dtypes
+from wavesim.core.dispatch import apply
+from wavesim.core.tensor import Tensor
+from wavesim.ops.movement import IOTA
+
+
+def full(shape: Any, fill_value: ArrayLike, dtype: Any = None) -> Tensor:
+    """A tensor of this shape, filled with `fill_value`."""
+    value = asarray(fill_value, dtype)
+    return broadcast_to(astype(value, value.dtype), as_shape(shape))
+
+
+def zeros(shape: Any, dtype: Any = None) -> Tensor:
+    """A tensor of zeros; float64 unless told otherwise."""
+    return full(shape, 0.0, dtype)
+
+
+def ones(shape: Any, dtype: Any = None) -> Tensor:
+    """A tensor of ones; float64 unless told otherwise."""
+    return full(shape, 1.0, dtype)
+
+
+@array_function()
+def full_like(x: ArrayLike, fill_value: ArrayLike, dtype: Any = None) -> Tensor:
+    """A tensor with the shape and dtype of `x`, filled with `fill_value`."""
+    x = asarray(x)
+    return full(x.shape, fill_value, x.dtype if dtype is None else dtype)
+
+
+@array_function()
+def zeros_like(x: ArrayLike, dtype: Any = None) -> Tensor:
+    """Zeros with the shape and dtype of `x`."""
+    return full_like(x, 0, dtype)
+
+
+@array_function()
+def ones_like(x: ArrayLike, dtype: Any = None) -> Tensor:
+    """Ones with the shape and dtype of `x`."""
+    return full_like(x, 1, dtype)
+
+
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Tensor:
+    """Values from `start` up to `stop`, which is left out, `step` apart."""
+    if stop is None:
+        start, stop = 0, start
+    natural = dtypes.common(dtypes.INT, *[asarray(bound).dtype for bound in (start, stop, step)])
+    count = math.ceil((stop - start) / step) if natural.kind == "f" else -((start - stop) // step)
+    return astype(start + step * apply(IOTA, size=max(0, int(count))), dtype or natural)
+
+
+def linspace(
+    start: ArrayLike, stop: ArrayLike, num: int = 50, *, endpoint: bool = True, dtype: Any = None
+) -> Tensor:
+    """`num` evenly spaced values from `start` to `stop`, differentiable in both."""
+    first, last = asarray(start), asarray(stop)
+    (count,) = as_shape(num)
+    if count < 0:
+        raise ValueError(f"linspace needs a count from 0 up, not {count}.")
+    index = expand_dims(apply(IOTA, size=count), range(1, 1 + max(first.ndim, last.ndim)))
+    values = first + index * ((last - first) / max(count - endpoint, 1))
+    if endpoint and count > 1:
+        values = values.at[-1].set(last)
+    return astype(values, dtype or (first * 1.0 + last).dtype)
+
+
+def eye(n_rows: int, n_cols: int | None = None, *, k: int = 0, dtype: Any = None) -> Tensor:
+    """Ones on the `k`th diagonal and zeros elsewhere."""
+    columns = arange(n_rows if n_cols is None else n_cols)
+    return astype(arange(n_rows)[:, None] + k == columns, dtype or dtypes.FLOAT)
+
+
+@array_function()
+def meshgrid(*arrays: ArrayLike, indexing: str = "xy") -> tuple[Tensor, ...]:
+    """Coordinate tensors from one vector per axis. With "ij", axes keep the order given."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f'indexing must be "xy" or "ij", not {indexing!r}.')
+    vectors = [asarray(array) for array in arrays]
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    shape = tuple(vectors[axis].size for axis in axes)
+    return tuple(
+        broadcast_to(vector.reshape([vector.size if a == axis else 1 for a in sorted(axes)]), shape)
+        for vector, axis in zip(vectors, axes, strict=True)
+    )

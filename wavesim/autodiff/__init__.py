@@ -1,0 +1,1 @@
+"""Derivatives in both modes, for eager code and for graphs alike."""

@@ -1,0 +1,1 @@
+"""Tensors, the graph, and the one `apply` through which every op runs."""

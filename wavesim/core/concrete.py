@@ -1,0 +1,142 @@
+"""Taking values out of tensors: when that is possible, and when it would lose a gradient."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from wavesim.core.dispatch import is_followed, state
+from wavesim.core.graph import Node, Value, ancestors
+from wavesim.core.operand import FUNCTIONS, Operand
+from wavesim.core.tensor import Tensor, escaped
+from wavesim.errors import GradientError, TracingError
+
+
+class Recipe:
+    """How a traced tensor follows from constants, captured tensors and Python float arguments."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.floats: list[Value] = []
+        self.complete = True  # False if it also needs something that is known only at run time.
+        self._arrays: dict[Value, np.ndarray] = {}
+        self._steps: list[Node | tuple[Value, Value]] = []
+        self._result = self._include(tensor)
+
+    def _include(self, tensor: Tensor) -> Value:
+        value, trace = tensor._value, tensor._trace
+        if tensor._data is not None:
+            value = Value(tensor.type)
+            self._arrays[value] = tensor._data
+            return value
+        if value is None or trace is None or not trace.open:
+            raise escaped(tensor)
+        nodes = ancestors([value])
+        for leaf in dict.fromkeys([value, *(v for node in nodes for v in node.inputs)]):
+            if leaf in trace.captures:
+                self._steps.append((leaf, self._include(trace.captures[leaf])))
+            elif leaf in trace.floats:
+                self.floats.append(leaf)
+            elif leaf.node is None:
+                self.complete = False
+        self._steps += nodes
+        return value
+
+    def run(self, floats: dict[Value, float]) -> np.ndarray:
+        arrays = self._arrays | {value: np.asarray(floats[value]) for value in self.floats}
+        for step in self._steps:
+            if isinstance(step, Node):
+                results = step.op.evaluate([arrays[value] for value in step.inputs], step.params)
+                arrays.update(zip(step.outputs, map(np.asarray, results), strict=True))
+            else:
+                arrays[step[0]] = arrays[step[1]]
+        return arrays[self._result]
+
+
+def _sources(tensor: Tensor) -> list[Tensor]:
+    """`tensor`, and the tensors outside its trace whose gradients pass through it."""
+    found, trace = [tensor], tensor._trace
+    if trace is not None and tensor._value is not None and tensor._data is None:
+        pending, seen = [tensor._value], set()
+        while pending:
+            value = pending.pop()
+            if value in seen or value.dtype.kind != "f":
+                continue
+            seen.add(value)
+            if value in trace.captures:
+                found += _sources(trace.captures[value])
+            elif value.node is not None and value.node.op.differentiable:
+                pending += value.node.inputs
+    return found
+
+
+def lost_gradient(use: str) -> GradientError:
+    return GradientError(
+        f"{use} would drop the gradient of a tensor that is being differentiated. Use wavesim's "
+        "own functions, or take the value out on purpose with .numpy() or .item()."
+    )
+
+
+def concrete(
+    tensor: Tensor, convert: Callable[[np.ndarray], Any], use: str, *, explicit: bool
+) -> Any:
+    """`convert` of the tensor's values. A trace then holds only while that gives the same."""
+    trace = state.trace
+    if not explicit:
+        sources = _sources(tensor)
+        if any(map(is_followed, sources)):
+            raise lost_gradient(use)
+        if trace is not None:
+            trace.root.frozen += [source for source in sources if source._data is not None]
+    if tensor._data is not None:
+        return convert(tensor._data)
+    recipe = Recipe(tensor)
+    if trace is None or not recipe.complete:
+        raise TracingError(
+            f"{use} needs the value of a tensor ({tensor.type}) that is known only when the "
+            "compiled code runs. Choose with ws.where or ws.cond, loop with ws.range or "
+            "ws.while_loop, use wavesim's functions in place of NumPy's and math's, or pass the "
+            "value as a Python number."
+        )
+    result = convert(recipe.run(trace.root.floats))
+    if recipe.floats:
+        assumed = np.asarray(result).tobytes() if isinstance(result, np.ndarray) else repr(result)
+
+        def holds(floats: dict[Value, float]) -> bool:
+            now = convert(recipe.run(floats))
+            return (now.tobytes() if isinstance(now, np.ndarray) else repr(now)) == assumed
+
+        trace.root.assumptions.append(holds)
+    return result
+
+
+FUNCTIONS["_concrete"] = concrete
+
+
+def peek(x: Any) -> np.ndarray | None:
+    """The values of `x` as a read-only NumPy array, or None where only compiled code has them.
+
+    This is for checking input. No gradient flows through the result.
+    """
+    if not isinstance(x, Operand):
+        x = FUNCTIONS["asarray"](x)
+    tensor = x.read()
+    data = tensor._data
+    if data is None:
+        recipe = Recipe(tensor)
+        if not recipe.complete or recipe.floats:
+            return None
+        data = recipe.run({})
+    view = data.view()
+    view.flags.writeable = False
+    return view
+
+
+def is_transformed(x: Any) -> bool:
+    """Whether `x` is being differentiated, or is known only when compiled code runs."""
+    tensor = x.read() if isinstance(x, Operand) else FUNCTIONS["asarray"](x)
+    if any(map(is_followed, _sources(tensor))):
+        return True
+    if tensor._data is not None:
+        return False
+    recipe = Recipe(tensor)
+    return not recipe.complete or bool(recipe.floats)

@@ -1,0 +1,113 @@
+"""`apply`: show an op to the derivatives being taken, then trace it or evaluate it."""
+
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wavesim.core.graph import Graph, Params
+from wavesim.core.op import Op
+from wavesim.core.tensor import Tensor, data_of
+from wavesim.errors import GradientError
+
+if TYPE_CHECKING:
+    from wavesim.core.trace import Trace
+    from wavesim.core.variable import Variable
+
+
+class _State(threading.local):
+    trace: "Trace | None" = None
+    # Outermost first. A trace hides those outside it: they see its whole graph as one op.
+    observers: tuple["Observer", ...] = ()
+
+
+state = _State()
+_live: list["Observer"] = []  # Of every thread, hidden ones too.
+
+
+class Observer:
+    """A derivative in the making, which sees each op on the tensors that it follows."""
+
+    thread = 0
+
+    def follows(self, tensor: Tensor) -> bool:
+        raise NotImplementedError
+
+    def owns(self, tensor: Tensor) -> bool:
+        """Whether `tensor` exists only for this derivative, unlike one that others may share."""
+        return self.follows(tensor)
+
+    def handle(self, op: Op, inputs: Sequence[Tensor], params: Params) -> Sequence[Tensor]:
+        """Run the op. Only the observers outside this one are in force meanwhile."""
+        raise NotImplementedError
+
+    def notice(self, variable: "Variable", tensor: Tensor) -> None:
+        """`variable`, which holds `tensor`, is about to be read or assigned."""
+
+    def start(self) -> None:
+        self.thread = threading.get_ident()
+        state.observers = (*state.observers, self)
+        _live.append(self)
+
+    def stop(self) -> None:
+        state.observers = tuple(other for other in state.observers if other is not self)
+        _live.remove(self)
+
+
+def is_followed(tensor: Tensor) -> bool:
+    """Whether a derivative is being taken through this very tensor."""
+    thread = threading.get_ident()
+    return any(
+        observer.follows(tensor) if observer.thread == thread else observer.owns(tensor)
+        for observer in tuple(_live)
+    )
+
+
+def is_plain() -> bool:
+    """Whether ops are just evaluated, with nothing recording them."""
+    return not _live and state.trace is None
+
+
+def bind(op: Op, inputs: Sequence[Tensor], params: Params) -> Sequence[Tensor]:
+    """The results of `op`, as new tensor objects."""
+    if _live:
+        observers = state.observers
+        for level in range(len(observers) - 1, -1, -1):
+            observer = observers[level]
+            if any(map(observer.follows, inputs)):
+                state.observers = observers[:level]
+                try:
+                    return observer.handle(op, inputs, params)
+                finally:
+                    state.observers = observers
+        _refuse_other_threads(inputs)
+    trace = state.trace
+    if trace is not None:
+        return trace.add(op, inputs, params)
+    results = op.evaluate([data_of(tensor) for tensor in inputs], params)
+    return [Tensor(np.asarray(result)) for result in results]
+
+
+def apply(op: Op, *inputs: Tensor, **params: Any) -> Tensor:
+    """`bind` for an op with one result."""
+    return bind(op, inputs, params)[0]
+
+
+def _refuse_other_threads(inputs: Sequence[Tensor]) -> None:
+    thread = threading.get_ident()
+    for observer in tuple(_live):
+        if observer.thread != thread and any(map(observer.owns, inputs)):
+            raise GradientError(
+                "A tensor that is being differentiated was used in another thread, which would "
+                "lose its gradient. Take the gradient inside each thread and add the results."
+            )
+
+
+def replay(graph: Graph, inputs: Sequence[Tensor], run: Any = bind) -> list[Tensor]:
+    """Run the nodes of `graph` on `inputs`, each through `run`, which acts like `bind`."""
+    tensors = dict(zip(graph.inputs, inputs, strict=True))
+    for node in graph.nodes:
+        results = run(node.op, [tensors[value] for value in node.inputs], node.params)
+        tensors.update(zip(node.outputs, results, strict=True))
+    return [tensors[value] for value in graph.outputs]

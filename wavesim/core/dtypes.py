@@ -1,0 +1,47 @@
+"""The data types, and NumPy 2's rules for mixing them."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from wavesim.errors import DTypeError
+
+BOOL, INT, FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
+_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+SUPPORTED = {np.dtype(name): np.dtype(name) for name in ("bool", *_INTEGERS, "float32", "float64")}
+
+# A dtype, or Python's own `int` or `float` for a weak value, which yields to any dtype of its kind.
+Kind = np.dtype | type
+
+
+def checked(dtype: Any) -> np.dtype:
+    """`dtype` as one of ours, in this machine's byte order."""
+    dtype = np.dtype(dtype)
+    found = SUPPORTED.get(dtype)
+    if found is None:
+        found = SUPPORTED.get(dtype.newbyteorder("=")) if dtype.kind in "iuf" else None
+    if found is None:
+        raise DTypeError(
+            f"Tensors hold bool, integer, float32 or float64 values, not {dtype}. Convert first."
+        )
+    return found
+
+
+@functools.cache
+def common(*kinds: Kind) -> np.dtype:
+    """The dtype that values of these kinds promote to."""
+    return np.result_type(*[kind() if isinstance(kind, type) else kind for kind in kinds])
+
+
+@functools.cache
+def computed_in(function: np.ufunc, *kinds: Kind) -> np.dtype:
+    """The dtype to which NumPy converts the operands of `function`."""
+    try:
+        dtype = function.resolve_dtypes((*[common(*kinds)] * len(kinds), None))[0]
+    except TypeError:
+        names = " and ".join(str(np.dtype(kind)) for kind in kinds)
+        raise DTypeError(
+            f"{function.__name__} does not take {names}. Convert with ws.astype."
+        ) from None
+    return SUPPORTED.get(dtype, np.dtype(np.float32))  # NumPy would use float16 for small integers.

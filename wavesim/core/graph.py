@@ -1,0 +1,135 @@
+"""The graph: immutable nodes that say what to compute, and nothing of how."""
+
+import hashlib
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from wavesim.core.op import Op
+
+Shape = tuple[int, ...]
+Params = dict[str, Any]
+
+
+class Type(NamedTuple):
+    shape: Shape
+    dtype: np.dtype
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __repr__(self) -> str:
+        return f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"
+
+
+class Value:
+    """An array in a graph: one of its inputs, or a result of `node`."""
+
+    __slots__ = ("dtype", "node", "shape", "type")
+
+    def __init__(self, type: Type, node: "Node | None" = None) -> None:
+        self.type = type
+        self.shape, self.dtype = type
+        self.node = node
+
+    def made_by(self, op: "Op") -> "Node | None":
+        return self.node if self.node is not None and self.node.op is op else None
+
+
+class Node:
+    """One use of an op. Nodes are numbered as they are made, which is an order they can run in."""
+
+    __slots__ = ("inputs", "op", "order", "outputs", "params")
+    _counter = itertools.count()
+
+    def __init__(
+        self, op: "Op", inputs: Sequence[Value], params: Params, types: Iterable[Type]
+    ) -> None:
+        self.op = op
+        self.inputs = tuple(inputs)
+        self.params = params
+        self.outputs = tuple(Value(type, self) for type in types)
+        self.order = next(Node._counter)
+
+
+def ancestors(values: Iterable[Value]) -> list[Node]:
+    """The nodes that `values` come from, in an order they can run in."""
+    found: set[Node] = set()
+    pending = list(values)
+    while pending:
+        node = pending.pop().node
+        if node is not None and node not in found:
+            found.add(node)
+            pending += node.inputs
+    return sorted(found, key=lambda node: node.order)
+
+
+class Graph:
+    """A function from arrays to arrays. It holds no array, and is equal to any of its structure."""
+
+    def __init__(self, inputs: Iterable[Value], outputs: Iterable[Value]) -> None:
+        self.inputs = tuple(inputs)
+        self.outputs = tuple(outputs)
+        self.nodes = ancestors(self.outputs)
+
+    @property
+    def input_types(self) -> list[Type]:
+        return [value.type for value in self.inputs]
+
+    @property
+    def output_types(self) -> list[Type]:
+        return [value.type for value in self.outputs]
+
+    @cached_property
+    def used_inputs(self) -> tuple[bool, ...]:
+        used = {*self.outputs, *(value for node in self.nodes for value in node.inputs)}
+        return tuple(value in used for value in self.inputs)
+
+    @cached_property
+    def influences(self) -> tuple[int, ...]:
+        """For each output, a bit for each input that it has a derivative with respect to."""
+        masks = {v: (v.dtype.kind == "f") << place for place, v in enumerate(self.inputs)}
+        for node in self.nodes:
+            flowed = node.op.flow([masks[v] for v in node.inputs], len(node.outputs), node.params)
+            for value, mask in zip(node.outputs, flowed, strict=True):
+                masks[value] = mask if value.dtype.kind == "f" else 0
+        return tuple(masks[value] for value in self.outputs)
+
+    def flow(self, masks: Sequence[int]) -> list[int]:
+        """For each output, the union of the masks of the inputs that influence it."""
+        flowed = [0] * len(self.outputs)
+        for place, mask in enumerate(masks):
+            if mask:
+                for output, influence in enumerate(self.influences):
+                    flowed[output] |= mask * (influence >> place & 1)
+        return flowed
+
+    @cached_property
+    def fingerprint(self) -> str:
+        numbers = {value: number for number, value in enumerate(self.inputs)}
+        lines = [repr([(v.shape, v.dtype.char) for v in self.inputs])]
+        for node in self.nodes:
+            lines.append(f"{node.op.name}{[numbers[v] for v in node.inputs]}{node.params}")
+            for value in node.outputs:
+                numbers[value] = len(numbers)
+        lines.append(repr([numbers[value] for value in self.outputs]))
+        return hashlib.blake2b("\n".join(lines).encode(), digest_size=16).hexdigest()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Graph) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __repr__(self) -> str:
+        return f"Graph({self.fingerprint})"

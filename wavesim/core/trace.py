@@ -1,0 +1,104 @@
+"""Recording ops as a graph instead of running them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wavesim.core.dispatch import state
+from wavesim.core.graph import Graph, Node, Params, Type, Value
+from wavesim.core.op import CONSTANT, Op, constant_of, constant_params
+from wavesim.core.tensor import Tensor, escaped, symbolic
+
+if TYPE_CHECKING:
+    from wavesim.core.variable import Variable
+
+
+class Trace:
+    """A graph being recorded, inside a `with` block.
+
+    A tensor from outside becomes an extra input, a capture, rather than a constant. That keeps
+    arrays out of graphs, and lets a gradient reach whatever a function closes over.
+    """
+
+    def __init__(self) -> None:
+        self.parent = state.trace
+        self.root: Trace = self if self.parent is None else self.parent.root
+        self.open = False
+        self.captures: dict[Value, Tensor] = {}
+        self._captured: dict[int, Value] = {}
+        self._nodes: dict[Any, Node] = {}
+        # Variables hash by identity. `initial` has the input for each one's value on entry.
+        self.initial: dict[Variable, Tensor] = {}
+        self.assigned: dict[Variable, Tensor] = {}
+        self.created: set[Variable] = set()
+        # Inputs that stand for Python floats, and what the function has assumed of them.
+        self.floats: dict[Value, float] = {}
+        self.assumptions: list[Callable[[dict[Value, float]], bool]] = []
+        # Captures whose values left the graph, so that no gradient could reach them.
+        self.frozen: list[Tensor] = []
+
+    def __enter__(self) -> "Trace":
+        self._hidden = state.observers
+        state.trace, state.observers, self.open = self, (), True
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        state.trace, state.observers, self.open = self.parent, self._hidden, False
+        self._nodes.clear()
+
+    def input(self, type: Type, weak: bool = False) -> Tensor:
+        tensor = symbolic(Value(type), self)
+        tensor.weak = weak
+        return tensor
+
+    def lift(self, tensor: Tensor) -> Value:
+        """The value in this graph that stands for `tensor`."""
+        if tensor._trace is self and tensor._value is not None:
+            return tensor._value
+        if tensor._data is None and not (tensor._trace is not None and tensor._trace.open):
+            raise escaped(tensor)
+        value = self._captured.get(id(tensor))
+        if value is None:
+            value = self._captured[id(tensor)] = Value(tensor.type)
+            self.captures[value] = tensor
+        return value
+
+    def add(self, op: Op, inputs: Sequence[Tensor], params: Params) -> list[Tensor]:
+        values = self._record(op, tuple([self.lift(tensor) for tensor in inputs]), params)
+        return [symbolic(value, self, constant_of(value)) for value in values]
+
+    def _record(self, op: Op, inputs: tuple[Value, ...], params: Params) -> Sequence[Value]:
+        key = (op, inputs, *params.items())
+        if key in self._nodes:
+            return self._nodes[key].outputs
+        if (same := op.simplify(inputs, params)) is not None:
+            return (same,)
+        types = op.infer([value.type for value in inputs], params)
+        if inputs and op.folds and not types[0].shape:
+            scalars: list[Any] = [constant_of(value) for value in inputs]
+            if all(scalar is not None for scalar in scalars):
+                with np.errstate(all="ignore"):
+                    (result,) = op.evaluate(scalars, params)
+                return self._record(CONSTANT, (), constant_params(result))
+        self._nodes[key] = Node(op, inputs, params, types)
+        return self._nodes[key].outputs
+
+    def graph(self, inputs: Iterable[Tensor], outputs: Iterable[Tensor]) -> Graph:
+        """The graph from `inputs`, followed by every capture, to `outputs`."""
+        results = [self.lift(tensor) for tensor in outputs]
+        return Graph([*map(self.lift, inputs), *self.captures], results)
+
+
+def trace_graph(function: Callable[..., Iterable[Tensor]], types: Iterable[Type]) -> Graph:
+    """The graph of a function of our own, which closes over no tensor."""
+    with Trace() as trace:
+        inputs = [trace.input(type) for type in types]
+        graph = trace.graph(inputs, function(*inputs))
+    assert not trace.captures
+    return graph
+
+
+def is_tracing() -> bool:
+    """Whether this code is being recorded for compiling, rather than run."""
+    return state.trace is not None

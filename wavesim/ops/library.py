@@ -1,0 +1,114 @@
+"""Ops that NumPy or SciPy computes, in compiled code too."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from wavesim.core.dispatch import apply, bind
+from wavesim.core.graph import Params, Type
+from wavesim.core.op import Derivatives, Op
+from wavesim.core.tensor import Tensor
+from wavesim.ops.linear import Linear, unbroadcast
+from wavesim.ops.movement import cut, permute, zero_padded
+
+
+class _Bilinear(Linear):
+    """An op that is linear in each of its two inputs apart."""
+
+    def jvp(
+        self, inputs: Sequence[Tensor], tangents: Derivatives, params: Params
+    ) -> tuple[Sequence[Tensor], Derivatives]:
+        (x, y), (dx, dy) = inputs, tangents
+        terms = [
+            apply(self, a, b) for a, b in ((dx, y), (x, dy)) if a is not None and b is not None
+        ]
+        return bind(self, inputs, params), (sum(terms[1:], terms[0]),)
+
+
+class _Matmul(_Bilinear):
+    """Stacks of matrices, whose leading axes broadcast."""
+
+    def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
+        return (np.matmul(*arrays),)
+
+    def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
+        (left, dtype), (right, _) = types
+        return (Type((*np.broadcast_shapes(left[:-2], right[:-2]), left[-2], right[-1]), dtype),)
+
+    def transpose(
+        self, g: Tensor, inputs: Sequence[Tensor], position: int, params: Params
+    ) -> Tensor:
+        other = inputs[1 - position]
+        other = permute(other, (*range(other.ndim - 2), other.ndim - 1, other.ndim - 2))
+        product = apply(self, other, g) if position else apply(self, g, other)
+        return unbroadcast(product, inputs[position].shape)
+
+
+class _Correlate(_Bilinear):
+    """Correlation with a large window, at each place where it fits whole."""
+
+    def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
+        from scipy.signal import correlate
+
+        # An FFT would spread one NaN over the whole result.
+        finite = all(np.isfinite(array).all() for array in arrays)
+        result = correlate(*arrays, mode="valid", method="auto" if finite else "direct")
+        return (result.astype(arrays[0].dtype, copy=False),)
+
+    def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
+        (shape, dtype), (window, _) = types
+        return (Type(tuple(n - w + 1 for n, w in zip(shape, window, strict=True)), dtype),)
+
+    def transpose(
+        self, g: Tensor, inputs: Sequence[Tensor], position: int, params: Params
+    ) -> Tensor:
+        x, window = inputs
+        if position == 1:
+            return apply(self, x, g)
+        flipped = cut(window, tuple(range(w)[::-1] for w in window.shape))
+        return apply(self, zero_padded(g, [(w - 1, w - 1) for w in window.shape]), flipped)
+
+
+class _CumulativeSum(Linear):
+    def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
+        return (np.cumsum(arrays[0], params["axis"], arrays[0].dtype),)
+
+    def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
+        return types
+
+    def transpose(
+        self, g: Tensor, inputs: Sequence[Tensor], position: int, params: Params
+    ) -> Tensor:
+        backwards = tuple(
+            range(size)[:: -1 if axis == params["axis"] else 1] for axis, size in enumerate(g.shape)
+        )
+        return cut(apply(self, cut(g, backwards), **params), backwards)
+
+
+class _Ensure(Linear):
+    """The first input, if the second is true. The rest fill in the message if it is not."""
+
+    operands = 1
+
+    def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
+        if not arrays[1]:
+            details = [detail.tolist() for detail in arrays[2:]]
+            raise params["error"](params["message"].format(*details) + params["origin"])
+        return arrays[:1]
+
+    def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
+        return types[:1]
+
+    def flow(self, masks: Sequence[int], count: int, params: Params) -> Sequence[int]:
+        return masks[:1]
+
+    def transpose(
+        self, g: Tensor, inputs: Sequence[Tensor], position: int, params: Params
+    ) -> Tensor:
+        return apply(self, g, *inputs[1:], **params)
+
+
+MATMUL, CORRELATE = _Matmul("matmul"), _Correlate("correlate")
+CUMULATIVE_SUM: Op = _CumulativeSum("cumulative_sum")
+ENSURE = _Ensure("ensure")

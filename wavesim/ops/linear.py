@@ -1,0 +1,99 @@
+"""What linear ops share: each is its own tangent rule, and needs only a transpose."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from wavesim.core.dispatch import apply, bind, state
+from wavesim.core.graph import Params, Shape, Type, Value
+from wavesim.core.op import CONSTANT, Derivatives, Op, constant_of, constant_params
+from wavesim.core.operand import FUNCTIONS
+from wavesim.core.tensor import Tensor
+
+
+class Linear(Op):
+    """An op that is linear in its first `operands` inputs together; the rest only steer it."""
+
+    operands: int | None = None  # All of them.
+
+    def transpose(
+        self, g: Tensor, inputs: Sequence[Tensor], position: int, params: Params
+    ) -> Tensor:
+        """The cotangent of `inputs[position]`, given the cotangent `g` of the result."""
+        raise NotImplementedError
+
+    def jvp(
+        self, inputs: Sequence[Tensor], tangents: Derivatives, params: Params
+    ) -> tuple[Sequence[Tensor], Derivatives]:
+        count = len(inputs[: self.operands])
+        moved = [*filled(tangents[:count], inputs[:count]), *inputs[count:]]
+        return bind(self, inputs, params), bind(self, moved, params)
+
+    def vjp(
+        self,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        cotangents: Derivatives,
+        wanted: Sequence[bool],
+        params: Params,
+    ) -> Derivatives:
+        (g,) = cotangents
+        assert g is not None
+        count = len(inputs[: self.operands])
+        return [
+            self.transpose(g, inputs, position, params) if want and position < count else None
+            for position, want in enumerate(wanted)
+        ]
+
+
+class _Broadcast(Linear):
+    def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
+        return (np.broadcast_to(arrays[0], params["shape"]),)
+
+    def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
+        return (Type(params["shape"], types[0].dtype),)
+
+    def transpose(
+        self, g: Tensor, inputs: Sequence[Tensor], position: int, params: Params
+    ) -> Tensor:
+        return unbroadcast(g, inputs[0].shape)
+
+
+BROADCAST = _Broadcast("broadcast")
+
+
+def broadcast(x: Tensor, shape: Shape) -> Tensor:
+    return x if x.shape == shape else apply(BROADCAST, x, shape=shape)
+
+
+def unbroadcast(g: Tensor, shape: Shape) -> Tensor:
+    """Sum `g` over the axes along which `shape` was broadcast to it."""
+    if g.shape == shape:
+        return g
+    padded = (1,) * (g.ndim - len(shape)) + shape
+    axes = tuple(axis for axis, size in enumerate(padded) if size != g.shape[axis])
+    return FUNCTIONS["reshape"](FUNCTIONS["sum"](g, axes), shape)
+
+
+def scalar(number: Any, dtype: np.dtype) -> Tensor:
+    data = np.array(number, dtype)
+    if state.trace is None:
+        return Tensor(data)
+    return state.trace.add(CONSTANT, (), constant_params(data))[0]
+
+
+def zeros(type: Type) -> Tensor:
+    return broadcast(scalar(0, type.dtype), type.shape)
+
+
+def filled(derivatives: Derivatives, like: Sequence[Tensor]) -> list[Tensor]:
+    """`derivatives` with explicit zeros for the missing ones."""
+    return [zeros(x.type) if d is None else d for d, x in zip(derivatives, like, strict=True)]
+
+
+def uniform_value(value: Value) -> np.ndarray | None:
+    """The constant that fills `value`, if one does."""
+    while (node := value.made_by(BROADCAST)) is not None:
+        value = node.inputs[0]
+    return constant_of(value)
