@@ -1,0 +1,135 @@
+"""What the wave equations share: their form, their layers, their sources and their step."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+
+import wavesim as ws
+
+from .. import operators, pml
+from ..boundaries import Absorbing, Faces, Sponge
+from ..errors import SetupError
+from ..grid import Grid
+from ..integrators import Leapfrog
+from ..layers import layers_of, rounded_rate, sponge_rates
+from ..sources import Injection, PointSource, read_sources, warn_if_unresolved
+from ..spectrum import OSCILLATING, Spectrum
+from ..system import Force, System, WaveSystem
+from ..values import NOT_NEGATIVE, POSITIVE, State, Value, is_zero, keep, number, require
+from .base import BaseEquation, describe, expect_grid
+
+Forces = Callable[[State, pml.Stretch], Mapping[str, Force]]
+
+
+class WaveEquation(BaseEquation):
+    """`u_tt + damping * u_t = gain * (force(u) + sources)`, for the fields in `velocities`.
+
+    A subclass gives the forces and gains, names the derivatives that an absorbing layer
+    stretches, and bounds the frequency. `speed` is that of its fastest kind of wave.
+    """
+
+    grid: Grid
+    integrator = Leapfrog()
+    way_out = "Pass dt, or max_speed= to the equation."
+
+    def __init__(
+        self,
+        grid: Grid,
+        velocities: Mapping[str, str],
+        *,
+        speed: Value,
+        damping: Value,
+        sources: Mapping[str, PointSource | Sequence[PointSource]],
+        max_speed: float | None,
+    ) -> None:
+        super().__init__(expect_grid(grid, type(self).__name__))
+        self.velocities = dict(velocities)
+        self.fields = (*velocities, *velocities.values())
+        self.speed, self.damping = keep(speed, "speed"), keep(damping, "damping")
+        self.max_speed = None if max_speed is None else number(max_speed, "max_speed", POSITIVE)
+        self.sources = {name: read_sources(grid, given) for name, given in sources.items()}
+        if any(isinstance(s, Sponge) and s.toward for *_, s in layers_of(grid, Sponge)):
+            raise SetupError("A wave equation's sponge only slows the motion. Leave toward= out.")
+        grid.coefficient(self.damping, "damping", NOT_NEGATIVE)
+        self.checked_speed()
+        everything = [source for group in self.sources.values() for source in group]
+        warn_if_unresolved(grid, everything, self.slowest_speed())
+
+    @abstractmethod
+    def terms(self) -> tuple[Forces, State]:
+        """The function that gives the forces, and each field's gain."""
+
+    @abstractmethod
+    def stretched(self) -> pml.Derivatives:
+        """The derivatives that the forces pass through their `Stretch`."""
+
+    @abstractmethod
+    def highest_frequency(self, speed: Value) -> Value:
+        """A bound on the angular frequency of any mode, if the speed is at most `speed`."""
+
+    def slowest_speed(self) -> ws.Tensor:
+        """The speed of the slowest kind of wave."""
+        return self.checked_speed()
+
+    def checked_speed(self) -> ws.Tensor:
+        """The speed on the grid."""
+        speed = self.grid.coefficient(self.speed, "speed", POSITIVE)
+        if self.max_speed is None:
+            return speed
+        top = ws.max(ws.stop_gradient(speed))
+        message = f"The speed reaches {{}}, above max_speed={self.max_speed:g}. Raise max_speed."
+        return require(speed, top <= self.max_speed, message, top, error=SetupError)
+
+    def spectrum(self, t: Value, state: State) -> Spectrum:
+        speed = self.max_speed or self.checked_speed()
+        outline = list(OSCILLATING)
+        for *_, layer in layers_of(self.grid, Absorbing):
+            decay = 0.6 * pml.peak_absorption(layer.cells)  # as a share of the highest frequency
+            outline += [complex(-decay, 0), complex(-decay, 1)]
+        details = describe(self.grid, speed=ws.max(speed))
+        return Spectrum(self.highest_frequency(speed), tuple(dict.fromkeys(outline)), details)
+
+    def system(self, dt: float, spectrum: Spectrum | None, state: State) -> System:
+        grid, (forces, gains) = self.grid, self.terms()
+        crossing: list[Value] = []
+        if grid.full_shape != grid.shape:
+            top = self.max_speed or ws.max(ws.stop_gradient(self.checked_speed()))
+            crossing = [rounded_rate(top / h, dt) for h in grid.spacing]
+        return WaveSystem(
+            velocities=self.velocities,
+            forces=forces,
+            gains=gains,
+            damping={name: self._damping(name, crossing) for name in self.velocities},
+            injections={
+                name: Injection(grid, sources, self.staggering.get(name, ()))
+                for name, sources in self.sources.items()
+                if sources
+            },
+            pml=pml.Pml(grid, self.stretched(), crossing),
+        )
+
+    def conditions(self, name: str) -> Faces | None:
+        return self.grid.boundary
+
+    def memory_shapes(self) -> dict[str, tuple[int, ...]]:
+        return pml.memory_shapes(self.grid, self.stretched())
+
+    def into_layers(self, name: str, field: ws.Tensor) -> ws.Tensor:
+        if name in self.velocities or self.grid.full_shape == self.grid.shape:
+            return self.grid.extend(field)
+        return ws.pad(field, self.grid.layers)  # nothing in a layer would stop a steady drift
+
+    def _damping(self, name: str, crossing_rates: list[Value]) -> Value:
+        grid, staggering, rate = self.grid, self.staggering.get(name, ()), self.damping
+        if not is_zero(rate):
+            rate = grid.extend(grid.coefficient(rate, "damping", NOT_NEGATIVE))
+            for axis in staggering:
+                rate = operators.on_faces(grid, rate, rate.shape, axis, "arithmetic")
+        for _, sponge in sponge_rates(grid, crossing_rates, staggering):
+            rate = rate + 2 * sponge  # on the velocity alone, damping takes twice as long
+        return rate
+
+
+def scalar_derivatives(grid: Grid) -> pml.Derivatives:
+    """The stretched derivatives of `div(grad(u))`: a "slope" and a "curvature" for each axis."""
+    slopes = {f"slope {axis}": (axis, (axis,)) for axis in range(grid.ndim)}
+    return slopes | {f"curvature {axis}": (axis, ()) for axis in range(grid.ndim)}

@@ -1,0 +1,19 @@
+"""What a simulation raises and warns of."""
+
+from wavesim.errors import WavesimError
+
+
+class SetupError(WavesimError, ValueError):
+    """A grid, equation or run that was described wrongly."""
+
+
+class StabilityError(WavesimError, ValueError):
+    """A time step with which the run cannot stay stable."""
+
+
+class BlowUpError(StabilityError, FloatingPointError):
+    """A run whose state stopped being finite."""
+
+
+class AccuracyWarning(UserWarning):
+    """A set-up that runs, but whose result should not be trusted."""

@@ -1,0 +1,127 @@
+"""The perfectly matched layer, shared by the wave equations.
+
+Inside the layer each derivative along the normal is stretched: a memory variable `psi`, with
+`psi_t = -(sigma + alpha) * psi - sigma * derivative`, is added to it. This is the convolutional
+form (Roden and Gedney 2000). The memory exists only in the strips.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import wavesim as ws
+
+from .boundaries import Absorbing, face_name
+from .layers import depth, layers_of
+from .mesh import Mesh, Staggering
+from .values import State, Value
+from .weights import along, span
+
+# Per cell crossed by the fastest wave. Without this shift rounding errors would grow linearly.
+_FREQUENCY_SHIFT = 2e-5
+_PROFILE_POWER = 3
+
+Derivatives = Mapping[str, tuple[int, Staggering]]
+"""An equation's stretched derivatives by name: the axis of each, and where its result lies."""
+
+
+class Strip(NamedTuple):
+    """The part of one derivative that lies in one face's layer."""
+
+    name: str
+    side: int
+    start: int
+    stop: int
+    shape: tuple[int, ...]
+
+
+def strips(mesh: Mesh, derivative: str, axis: int, staggering: Staggering) -> list[Strip]:
+    """The strips of one derivative, for the absorbing faces of its axis."""
+    full = mesh.shape_of(staggering, full=True)
+    found = []
+    for layer_axis, side, layer in layers_of(mesh, Absorbing):
+        if layer_axis == axis:
+            width = layer.cells + (axis in staggering)
+            start = full[axis] - width if side else 0
+            name, shape = f"{derivative} at {face_name(axis, side)}", list(full)
+            shape[axis] = width
+            found.append(Strip(name, side, start, start + width, tuple(shape)))
+    return found
+
+
+def memory_shapes(mesh: Mesh, derivatives: Derivatives) -> dict[str, tuple[int, ...]]:
+    """The shape of each memory variable."""
+    return {
+        strip.name: strip.shape
+        for name, place in derivatives.items()
+        for strip in strips(mesh, name, *place)
+    }
+
+
+def peak_absorption(cells: int) -> float:
+    """The largest `sigma`, per cell crossed by the fastest wave."""
+    # A thicker layer can aim at a smaller echo before the steepness of its profile reflects.
+    decades = 2 + 1.5 * math.log2(max(cells, 3) / 2.5)
+    return (_PROFILE_POWER + 1) * decades * math.log(10) / (2 * cells)
+
+
+class Pml:
+    """The layers' coefficients for one run, given the cells crossed in unit time on each axis."""
+
+    def __init__(self, mesh: Mesh, derivatives: Derivatives, crossing_rates: list[Value]) -> None:
+        self.dtype = mesh.dtype
+        self.derivatives = derivatives
+        self.strips = {name: strips(mesh, name, *place) for name, place in derivatives.items()}
+        self._profiles = {}
+        for name, (axis, staggering) in derivatives.items():
+            for strip in self.strips[name]:
+                cells = mesh.layers[axis][strip.side]
+                ramp = depth(cells, strip.side, axis in staggering) ** _PROFILE_POWER
+                sigma = crossing_rates[axis] * along(peak_absorption(cells) * ramp, axis, mesh.ndim)
+                self._profiles[strip.name] = sigma, sigma + crossing_rates[axis] * _FREQUENCY_SHIFT
+
+    def recurrence(self, dt: float | None) -> dict[str, tuple[ws.Tensor, ws.Tensor]]:
+        """Each strip's factors on memory and derivative: for a step of `dt`, or else for rates."""
+        factors = {}
+        for name, (sigma, decay) in self._profiles.items():
+            if dt is None:
+                on_memory, on_derivative = -decay, -sigma
+            else:
+                loss = ws.expm1(-decay * dt)
+                on_memory, on_derivative = 1 + loss, loss * sigma / decay
+            factors[name] = ws.astype(on_memory, self.dtype), ws.astype(on_derivative, self.dtype)
+        return factors
+
+
+class Stretch:
+    """Stretches the derivatives of one evaluation of an equation, and gathers the memory's changes.
+
+    `factors` comes from `Pml.recurrence`. With `advance`, `changes` holds the memory one step on,
+    and that is what is used. Otherwise the memory is used as it is, and `changes` holds its rates.
+    """
+
+    def __init__(
+        self,
+        pml: Pml,
+        memory: State,
+        factors: Mapping[str, tuple[ws.Tensor, ws.Tensor]],
+        *,
+        advance: bool,
+    ) -> None:
+        self.pml, self.changes = pml, dict[str, ws.Tensor]()
+        self._memory, self._factors, self._advance = memory, factors, advance
+
+    def __call__(self, name: str, derivative: ws.Tensor) -> ws.Tensor:
+        """The stretched form of the derivative that the equation declared under this name."""
+        axis, _ = self.pml.derivatives[name]
+        for strip in self.pml.strips[name]:
+            where = span(axis, strip.start, strip.stop)
+            derivative = derivative.at[where].add(self.correction(strip, derivative[where]))
+        return derivative
+
+    def correction(self, strip: Strip, derivative: ws.Tensor) -> ws.Tensor:
+        """What stretching adds to a derivative that was worked out on this strip alone."""
+        on_memory, on_derivative = self._factors[strip.name]
+        memory = self._memory[strip.name]
+        self.changes[strip.name] = on_memory * memory + on_derivative * derivative
+        return self.changes[strip.name] if self._advance else memory
