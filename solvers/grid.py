@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import numpy as np
 
@@ -216,10 +217,14 @@ class Grid(Mesh):
         """A coefficient for `field`, continued into the layers if the field has them."""
         material = as_tensor(value, self.dtype)
         on_faces = tuple(size + (k == face_axis) for k, size in enumerate(field.shape))
-        for candidate in (lambda: material, lambda: self.extend(material)):
-            result = candidate()
-            if fits(result.shape, field.shape) or result.shape == on_faces:
-                return result
+
+        def suits(shape: tuple[int, ...]) -> bool:
+            return fits(shape, field.shape) or shape == on_faces
+
+        if suits(material.shape):
+            return material
+        if material.ndim == self.ndim and suits((extended := self.extend(material)).shape):
+            return extended
         raise ShapeError(
             f"{name} has shape {material.shape}, but must be a scalar or have shape {field.shape}."
         )
@@ -227,7 +232,9 @@ class Grid(Mesh):
     def _components(
         self, vector: Sequence[Value], boundary: Boundary | Sequence[Boundary] | None
     ) -> list[tuple[Value, Boundary | None]]:
-        own = list(boundary) if isinstance(boundary, list | tuple) else [boundary] * self.ndim
+        own: list[Any] = (
+            list(boundary) if isinstance(boundary, list | tuple) else [boundary] * self.ndim
+        )
         count = len(vector) if isinstance(vector, list | tuple) or np.shape(vector) else 1
         if count != self.ndim or len(own) != self.ndim:
             raise ShapeError(

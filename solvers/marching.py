@@ -1,5 +1,6 @@
 """The time loop of one run."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -16,9 +17,10 @@ from .stability import is_stable
 from .timeline import Timeline
 from .values import State, Value, require
 
-# Python gets control back this often, to notice a blow-up and to bound the tables of a stretch.
-_VALUES_PER_STRETCH = 2**31
-_MOST_STEPS = 2**15
+# A stretch ends after this much work, so that Python can notice a blow-up or show progress,
+_UPDATES, _UPDATES_WITH_PROGRESS = 2**31, 2**28
+# and before its tables of times, signals and records hold this many values.
+_TABLE_SIZE = 2**21
 _STEPS_BETWEEN_LIMIT_CHECKS = 8
 
 
@@ -34,91 +36,117 @@ class March:
         equation: BaseEquation,
         stepper: Stepper,
         timeline: Timeline,
+        initial: State,
         gauges: Mapping[str, tuple[Gauge, int]],
         limit: float | None,
     ) -> None:
         self.equation, self.stepper, self.timeline, self.limit = equation, stepper, timeline, limit
-        self.gauges = list(gauges.values())
-        self.names = list(gauges)
+        self.initial, self.names, self.gauges = initial, list(gauges), list(gauges.values())
         if limit is not None:
-            watch = Gauge(self._radius, equation.fields)
-            self.gauges.append((watch, _STEPS_BETWEEN_LIMIT_CHECKS))
+            self.gauges.append((Gauge(self._radius, equation.fields), _STEPS_BETWEEN_LIMIT_CHECKS))
+        self.stride = math.gcd(*(every for _, every in self.gauges))  # 0 with nothing to measure
+        self.first_rows = [gauge.measure(timeline.start, initial) for gauge, _ in self.gauges]
 
-    def stretches(
-        self, state: State, stop_every: int | None, *, brief: bool
-    ) -> Iterator[tuple[int, Any, State]]:
+    def stretches(self, stop_every: int | None, *, brief: bool) -> Iterator[tuple[int, Any, State]]:
         """Yield the step reached, the carry and the records' new rows, starting with step 0.
 
         It stops at every multiple of `stop_every`, and if `brief` often enough to show progress.
         """
-        timeline = self.timeline
-        blanks = [ws.asarray(gauge.measure(timeline.start, state)) for gauge, _ in self.gauges]
-        carry = self.stepper.start(timeline.start, state)
-        yield 0, carry, {name: row[None] for name, row in zip(self.names, blanks, strict=False)}
-        size = sum(field.size for field in state.values()) + 64 * sum(row.size for row in blanks)
-        longest = int(np.clip(_VALUES_PER_STRETCH // (size * (8 if brief else 1)), 16, _MOST_STEPS))
-        blanks = [ws.zeros(row.shape, dtype=row.dtype) for row in blanks]
-        step = 0
+        timeline, step, longest = self.timeline, 0, self._longest(brief)
+        carry = self.stepper.start(timeline.start, self.initial)
+        yield 0, carry, {k: row[None] for k, row in zip(self.names, self.first_rows, strict=False)}
         while step < timeline.steps:
             # A derivative keeps to its memory budget loop by loop, so it gets the rest as one.
             whole = ws.is_tracing() or any(map(ws.is_transformed, ws.tree.leaves(carry)))
             stop = timeline.steps if whole else min(step + longest, timeline.steps)
             if stop_every is not None:
                 stop = min(stop, (step // stop_every + 1) * stop_every)
-            after, rows = self._checked(carry, blanks, step, stop)
-            carry, step = after, stop
+            carry, rows = self._checked(carry, step, stop)
+            step = stop
             yield step, carry, dict(zip(self.names, rows, strict=False))
 
-    def _checked(self, carry: Any, blanks: list[ws.Tensor], start: int, stop: int) -> Any:
-        after, rows = self._advance(carry, blanks, start, stop)
-        # Row i is taken after step start + i + 1.
-        rows = [r[(-start - 1) % n :: n] for r, (_, n) in zip(rows, self.gauges, strict=True)]
-        result = after, rows
-        if self.limit is not None and len(rows[-1]):
+    def _longest(self, brief: bool) -> int:
+        stride, updates = self.stride or 1, _UPDATES_WITH_PROGRESS if brief else _UPDATES
+        inputs = ws.tree.leaves(self.stepper.inputs(np.array([self.timeline.start])))
+        per_step = 16 + sum(x.size for x in inputs) + sum(x.size for x in self.first_rows) / stride
+        cells = sum(field.size for field in self.initial.values())
+        longest = max(int(min(updates / cells, _TABLE_SIZE / per_step)), 16)
+        return longest - longest % stride if longest > stride else longest
+
+    def _checked(self, carry: Any, start: int, stop: int) -> tuple[Any, list[ws.Tensor]]:
+        result = after, rows = self._advance(carry, start, stop)
+        if self.limit is not None and rows and len(rows[-1]):
             result = self._within_limit(result, rows[-1], start, self.limit)
         fields = self.stepper.fields
         if not blowups.is_finite(fields(after)):
-            step, broken = blowups.first_bad_step(
-                lambda *span: self._advance(span[0], blanks, *span[1:])[0],
-                fields,
-                carry,
-                start,
-                stop,
-            )
+            step, broken = blowups.first_bad_step(self._unmeasured, fields, carry, start, stop)
             raise blowups.blow_up(self.equation, fields(broken), step, self.timeline.time(step))
         return blowups.finite_at_run_time(result, fields(after), stop)
 
-    def _advance(self, carry: Any, blanks: list[ws.Tensor], start: int, stop: int) -> Any:
+    def _advance(self, carry: Any, start: int, stop: int) -> tuple[Any, list[ws.Tensor]]:
+        """The carry at `stop`, and each gauge's rows after `start`, if there are any."""
+        stride = self.stride
+        if not stride or start // stride == stop // stride:
+            return self._unmeasured(carry, start, stop), []
+        aligned, last, pieces = start + -start % stride, stop - stop % stride, []
+        for first, end, length in ((start, aligned, aligned - start), (aligned, last, stride)):
+            if end > first:
+                carry, rows = self._measured(carry, first, end, length)
+                pieces.append(rows)
+        kept = []
+        for (_, every), *parts in zip(self.gauges, *pieces, strict=True):
+            skip = every // stride  # the first row was taken at the first multiple of the stride
+            kept.append(ws.concat(parts)[(-(start // stride) - 1) % skip :: skip])
+        return self._unmeasured(carry, last, stop), kept
+
+    def _schedule(self, start: int, stop: int) -> Any:
         steps = np.arange(start, stop)
-        times = self.timeline.time(steps), self.timeline.time(steps + 1)
-        stepper, gauges = self.stepper, self.gauges
+        return self.timeline.time(steps), self.stepper.inputs(self.timeline.time(steps + 1))
 
-        def body(carry: Any, row: Any) -> Any:
-            done, (t, end), inputs = row
-            carry = stepper.step(t, carry, inputs)
+    def _step(self, carry: Any, row: Any) -> tuple[Any, None]:
+        t, inputs = row
+        return self.stepper.step(t, carry, inputs), None
 
-            def measure(gauge: Gauge, every: int, blank: ws.Tensor) -> ws.Tensor:
-                def take() -> ws.Tensor:
-                    return gauge.measure(end, stepper.state(end, carry, gauge.fields))
+    def _unmeasured(self, carry: Any, start: int, stop: int) -> Any:
+        return ws.scan(self._step, carry, self._schedule(start, stop))[0] if stop > start else carry
 
-                if every == 1 or not gauge.costly:
-                    return take()
-                return ws.cond(done % every == 0, take, lambda: blank)
+    def _measured(self, carry: Any, start: int, stop: int, length: int) -> Any:
+        """Step in blocks of `length`, and measure after each."""
+        schedule, ends = self._schedule(start, stop), np.arange(start + length, stop + 1, length)
+        if self.stride > 1:
+            schedule = ws.tree.map(lambda x: x.reshape((-1, length, *x.shape[1:])), schedule)
 
-            return carry, [measure(*g, blank) for g, blank in zip(gauges, blanks, strict=True)]
+        def block(carry: Any, row: Any) -> tuple[Any, list[ws.Tensor]]:
+            steps, done, t = row
+            if self.stride > 1:
+                carry, _ = ws.scan(self._step, carry, steps)
+            else:
+                carry, _ = self._step(carry, steps)
+            return carry, [self._measure(k, done, t, carry) for k in range(len(self.gauges))]
 
-        return ws.scan(body, carry, (steps + 1, times, stepper.inputs(times[1])))
+        return ws.scan(block, carry, (schedule, ends, self.timeline.time(ends)))
+
+    def _measure(self, number: int, done: ws.Tensor, t: ws.Tensor, carry: Any) -> ws.Tensor:
+        (gauge, every), like = self.gauges[number], self.first_rows[number]
+
+        def take() -> ws.Tensor:
+            row = gauge.measure(t, self.stepper.state(t, carry, gauge.fields))
+            return ws.astype(row, like.dtype)
+
+        if every == self.stride or not gauge.costly:
+            return take()
+        return ws.cond(done % every == 0, take, lambda: ws.zeros(like.shape, dtype=like.dtype))
 
     def _radius(self, t: Value, state: State) -> ws.Tensor:
         return ws.stop_gradient(self.equation.spectrum(t, state).radius)
 
     def _within_limit(self, value: Any, radii: ws.Tensor, start: int, limit: float) -> Any:
-        dt, stride = self.timeline.dt, _STEPS_BETWEEN_LIMIT_CHECKS
+        dt, every = self.timeline.dt, _STEPS_BETWEEN_LIMIT_CHECKS
         too_fast = ~is_stable(dt, radii, limit) & ws.isfinite(radii)
         first = ws.argmax(too_fast)
         message = (
             f"By step {{}} the state had changed so much that dt={dt:.6g} was above the stable "
             "limit of {}. Pass a smaller dt."
         )
-        details = (start // stride + 1 + first) * stride, limit / radii[first]
+        details = (start // every + 1 + first) * every, limit / radii[first]
         return require(value, ~ws.any(too_fast), message, *details, error=StabilityError)

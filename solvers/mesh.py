@@ -128,7 +128,7 @@ class Mesh:
         return tuple((low.at(t), high.at(t)) for low, high in faces)
 
     def coefficient(
-        self, value: Value, name: str, rule: str = FINITE, staggering: Staggering = ()
+        self, value: Value, name: str, rule: str | None = FINITE, staggering: Staggering = ()
     ) -> ws.Tensor:
         """Check that `value` is a scalar or a field that obeys `rule`, and cast it."""
         tensor, shape = as_tensor(value, self.dtype), self.shape_of(staggering)
@@ -138,7 +138,7 @@ class Mesh:
                 f"{name} has shape {tensor.shape}, but must be a scalar or have shape {shape}, "
                 f"with axes ({', '.join(AXES[: self.ndim])}).{turned}"
             )
-        return checked(tensor, name, rule)
+        return tensor if rule is None else checked(tensor, name, rule)
 
     def extend(self, field: Value) -> ws.Tensor:
         """Continue a field or a coefficient into the layers, by repeating its edge values."""

@@ -1,7 +1,7 @@
 """Reading and feeding a field at physical positions, which need not be on the grid.
 
 Between samples the weights are a Kaiser-windowed sinc (Hicks 2002, Geophysics 67), corrected to be
-exact for straight lines. They are smooth in the position, so positions have gradients.
+exact for cubics. They are smooth in the position, so positions have gradients.
 """
 
 import math
@@ -18,7 +18,8 @@ from .mesh import Mesh, Staggering
 from .values import Value, as_tensor, checked, first_index, is_zero, require
 
 _RADIUS = 4
-_KAISER_SHAPE = 6.31  # the best for waves of four or more samples
+_KAISER_SHAPE = 7.5  # errors stay below 0.3% for waves of five or more samples
+_EXACT_DEGREE = 3
 _ONE_SIDED_SAMPLES = 6
 _SNAP = 1e-9  # of a cell
 
@@ -26,12 +27,12 @@ _SNAP = 1e-9  # of a cell
 class Footprint(NamedTuple):
     """The samples that stand for some points: arrays of shape (point, sample)."""
 
-    index: tuple[ws.Tensor, ...]
+    samples: tuple[ws.Tensor, ...]
     weights: ws.Tensor
 
     def read(self, field: ws.Tensor) -> ws.Tensor:
         """The value at each point of a field that has its layers."""
-        return ws.sum(field[self.index] * self.weights, axis=1)
+        return ws.sum(field[self.samples] * self.weights, axis=1)
 
 
 def positions(mesh: Mesh, at: Value, owner: str) -> ws.Tensor:
@@ -176,17 +177,25 @@ class _Line:
 def _windowed_sinc(offset: ws.Tensor) -> ws.Tensor:
     # The Bessel function is summed as a series without its constant term. The window then ends at
     # zero, which keeps the weights' slopes continuous as a point crosses a sample.
-    series = [(_KAISER_SHAPE / 2) ** (2 * k) / math.factorial(k) ** 2 for k in range(1, 13)]
+    series = [(_KAISER_SHAPE / 2) ** (2 * k) / math.factorial(k) ** 2 for k in range(1, 15)]
     height = 1 - (offset / _RADIUS) ** 2
     window = ws.zeros_like(offset)
     for term in reversed(series):
         window = (window + term / sum(series)) * height
     weights = window * ws.sinc(offset)
 
-    def moment(values: ws.Tensor, power: int) -> ws.Tensor:
-        return ws.sum(values * offset**power, axis=1, keepdims=True)
+    def total(values: ws.Tensor) -> ws.Tensor:
+        return ws.sum(values, axis=1, keepdims=True)
 
-    missing, tilt = 1 - moment(weights, 0), -moment(weights, 1)
-    m0, m1, m2 = (moment(window, power) for power in range(3))
-    line = (m2 * missing - m1 * tilt) + (m0 * tilt - m1 * missing) * offset
-    return weights + window * line / (m0 * m2 - m1 * m1)
+    # Correct the weights on polynomials that are orthogonal under the window, so that no
+    # correction disturbs an earlier one. Each comes with its value at the point itself.
+    earlier: list[tuple[ws.Tensor, Value]] = []
+    for degree in range(_EXACT_DEGREE + 1):
+        basis, at_point = offset**degree, float(degree == 0)
+        for other, other_at_point in earlier:
+            overlap = total(window * basis * other) / total(window * other * other)
+            basis, at_point = basis - overlap * other, at_point - overlap * other_at_point
+        missing = at_point - total(weights * basis)
+        weights = weights + window * basis * (missing / total(window * basis * basis))
+        earlier.append((basis, at_point))
+    return weights

@@ -82,13 +82,13 @@ class Run:
             for name, gauge in self.gauges.items()
             if not (self.integrator.adaptive and name in self.times)
         }
-        march = March(self.equation, self.stepper, timeline, in_loop, self.limit)
+        march = March(self.equation, self.stepper, timeline, initial, in_loop, self.limit)
         pieces: dict[str, list[ws.Tensor]] = {name: [] for name in in_loop}
         with ExitStack() as stack:
             write = stack.enter_context(self._writing(output, initial))
             show = stack.enter_context(_progress_bar(timeline.steps, progress))
             stop_every = None if output is None else output.every
-            for step, carry, rows in march.stretches(initial, stop_every, brief=progress):
+            for step, carry, rows in march.stretches(stop_every, brief=progress):
                 for name, new in rows.items():
                     pieces[name].append(new)
                 write(step, carry)

@@ -20,15 +20,17 @@ class Spectrum(NamedTuple):
 
     Attributes:
         radius: The largest magnitude: a number, or a tensor that may be known only at run time.
-        outline: Complex numbers of magnitude up to 1. It is empty if their directions are unknown.
+        outline: Complex numbers of magnitude near 1. It is empty if their directions are unknown.
         details: What set the radius, for error messages.
         estimated: Whether the eigenvalues are estimates, and not bounds.
+        memory: More of the outline, which counts only if a layer's memory is stepped by its rates.
     """
 
     radius: Value
     outline: tuple[complex, ...]
     details: str
     estimated: bool = False
+    memory: tuple[complex, ...] = ()
 
 
 def estimate_spectrum(rates: Callable[[State], State], state: State) -> Spectrum:
@@ -60,8 +62,7 @@ def estimate_spectrum(rates: Callable[[State], State], state: State) -> Spectrum
         for iterate in iterates
     )
     roots = _dominant_pair(a, b * (first.item() / known), c)
-    largest = float(np.abs(roots).max())
-    return Spectrum(growth * largest, tuple(roots / largest), details, estimated=True)
+    return Spectrum(growth, tuple(roots), details, estimated=True)
 
 
 def _dominant_pair(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:

@@ -22,7 +22,9 @@ _ROUNDING = 1e-6
 def reach(integrator: Integrator, spectrum: Spectrum, steps: float = 1) -> float:
     """The largest stable `dt * spectrum.radius`. With no outline, the most lenient one."""
     if spectrum.outline:
-        return min(integrator.reach(eigenvalue, steps) for eigenvalue in spectrum.outline)
+        return min(
+            integrator.reach(eigenvalue, steps) for eigenvalue in _outline(integrator, spectrum)
+        )
     return 1.1 * max(integrator.reach(eigenvalue, steps) for eigenvalue in DECAYING + OSCILLATING)
 
 
@@ -37,7 +39,7 @@ def choose_step(equation: BaseEquation, integrator: Integrator, spectrum: Spectr
     if not 0 < radius < math.inf:
         raise SetupError("Nothing in the equation's initial state sets a time scale. Pass dt.")
     # A mode that grows is followed as closely as one that decays as fast.
-    outline = [complex(-abs(z.real), z.imag) for z in spectrum.outline]
+    outline = [complex(-abs(z.real), z.imag) for z in _outline(integrator, spectrum)]
     preferred = min(integrator.preferred_reach(z, _LONG_RUN) for z in outline)
     if preferred < _USELESS_REACH:
         raise StabilityError(_amplifies_waves(integrator))
@@ -71,6 +73,10 @@ def check_step(
 def is_stable(dt: float, radius: Value, limit: float) -> Value:
     """Whether `dt * radius` is within `limit`, to rounding."""
     return dt * radius <= limit * (1 + _ROUNDING)
+
+
+def _outline(integrator: Integrator, spectrum: Spectrum) -> tuple[complex, ...]:
+    return spectrum.outline + (() if integrator.solves_memory else spectrum.memory)
 
 
 def _amplifies_waves(integrator: Integrator) -> str:

@@ -104,4 +104,5 @@ class Diffusion(BaseEquation):
         ]
 
     def _source_field(self, source: Value) -> ws.Tensor:
-        return self.grid.extend(self.grid.coefficient(source, "source"))
+        # Its values go unchecked here, which would cost a pass over the field in every step.
+        return self.grid.extend(self.grid.coefficient(source, "source", rule=None))

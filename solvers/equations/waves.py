@@ -81,12 +81,14 @@ class WaveEquation(BaseEquation):
 
     def spectrum(self, t: Value, state: State) -> Spectrum:
         speed = self.max_speed or self.checked_speed()
-        outline = list(OSCILLATING)
+        memory: list[complex] = []
         for *_, layer in layers_of(self.grid, Absorbing):
             decay = 0.6 * pml.peak_absorption(layer.cells)  # as a share of the highest frequency
-            outline += [complex(-decay, 0), complex(-decay, 1)]
+            memory += [complex(-decay, 0), complex(-decay, 1)]
         details = describe(self.grid, speed=ws.max(speed))
-        return Spectrum(self.highest_frequency(speed), tuple(dict.fromkeys(outline)), details)
+        return Spectrum(
+            self.highest_frequency(speed), OSCILLATING, details, memory=tuple(dict.fromkeys(memory))
+        )
 
     def system(self, dt: float, spectrum: Spectrum | None, state: State) -> System:
         grid, (forces, gains) = self.grid, self.terms()

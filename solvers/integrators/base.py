@@ -52,6 +52,9 @@ class Integrator(ABC):
     adaptive = False
     """Whether it takes steps of its own, so that `dt` only says when to report."""
 
+    solves_memory = False
+    """Whether it steps an absorbing layer's memory in closed form, which cannot be unstable."""
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 

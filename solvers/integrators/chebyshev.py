@@ -1,7 +1,7 @@
 """The second-order Runge-Kutta-Chebyshev method (Sommeijer, Shampine and Verwer 1998)."""
 
 import math
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -93,6 +93,7 @@ def _advance(system: System, dt: float, table: np.ndarray, t: Value, state: Stat
     return system.damping.decay({name: y + change[name] for name, y in start.items()}, dt / 2)
 
 
+@lru_cache(maxsize=64)
 def _reach(stages: int, eigenvalue: complex, steps: float) -> float:
     table = _recurrence(stages)
 

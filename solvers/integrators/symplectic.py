@@ -71,6 +71,8 @@ class Leapfrog(_Partitioned):
     `positions` is as for `SymplecticEuler`.
     """
 
+    solves_memory = True
+
     def stepper(self, system: System, dt: float, spectrum: Spectrum | None) -> Stepper:
         if isinstance(system, WaveSystem):
             return _TwoLevels(system, dt)
