@@ -22,6 +22,7 @@ from numpy import (
     uint64,
 )
 
+from wavesim import cpu as _cpu  # noqa: F401  It gives nested ops their way to run.
 from wavesim import errors, optimizers, random, tree
 from wavesim.arrays.checks import ensure
 from wavesim.arrays.conversion import asarray, astype
@@ -148,6 +149,10 @@ from wavesim.core.tensor import Tensor
 from wavesim.core.trace import is_tracing
 from wavesim.core.variable import Variable
 from wavesim.settings import options
+from wavesim.tracing.branches import cond
+from wavesim.tracing.function import function
+from wavesim.tracing.loops import fori_loop, scan, while_loop
+from wavesim.tracing.range import range
 
 if TYPE_CHECKING:
     from wavesim import plot, solvers, storage
@@ -187,6 +192,7 @@ __all__ = [
     "clip",
     "concat",
     "concatenate",
+    "cond",
     "convolve",
     "copysign",
     "correlate",
@@ -210,8 +216,10 @@ __all__ = [
     "float64",
     "floor",
     "floor_divide",
+    "fori_loop",
     "full",
     "full_like",
+    "function",
     "grad",
     "greater",
     "greater_equal",
@@ -267,6 +275,7 @@ __all__ = [
     "pow",
     "prod",
     "random",
+    "range",
     "ravel",
     "reciprocal",
     "remainder",
@@ -275,6 +284,7 @@ __all__ = [
     "roll",
     "round",
     "save",
+    "scan",
     "searchsorted",
     "shape",
     "sign",
@@ -306,6 +316,7 @@ __all__ = [
     "var",
     "vjp",
     "where",
+    "while_loop",
     "zeros",
     "zeros_like",
 ]

@@ -1,7 +1,7 @@
 """`apply`: show an op to the derivatives being taken, then trace it or evaluate it."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from wavesim.errors import GradientError
 if TYPE_CHECKING:
     from wavesim.core.trace import Trace
     from wavesim.core.variable import Variable
+
+Run = Callable[[Op, Sequence[Tensor], Params], Sequence[Tensor]]
 
 
 class _State(threading.local):
@@ -104,7 +106,7 @@ def _refuse_other_threads(inputs: Sequence[Tensor]) -> None:
             )
 
 
-def replay(graph: Graph, inputs: Sequence[Tensor], run: Any = bind) -> list[Tensor]:
+def replay(graph: Graph, inputs: Sequence[Tensor], run: Run = bind) -> list[Tensor]:
     """Run the nodes of `graph` on `inputs`, each through `run`, which acts like `bind`."""
     tensors = dict(zip(graph.inputs, inputs, strict=True))
     for node in graph.nodes:

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -62,15 +62,15 @@ class Node:
         self.order = next(Node._counter)
 
 
-def ancestors(values: Iterable[Value]) -> list[Node]:
-    """The nodes that `values` come from, in an order they can run in."""
+def ancestors(values: Iterable[Value], given: Container[Value] = ()) -> list[Node]:
+    """The nodes that make `values` from those `given`, in an order they can run in."""
     found: set[Node] = set()
     pending = list(values)
     while pending:
-        node = pending.pop().node
-        if node is not None and node not in found:
-            found.add(node)
-            pending += node.inputs
+        value = pending.pop()
+        if value.node is not None and value.node not in found and value not in given:
+            found.add(value.node)
+            pending += value.node.inputs
     return sorted(found, key=lambda node: node.order)
 
 
@@ -80,7 +80,7 @@ class Graph:
     def __init__(self, inputs: Iterable[Value], outputs: Iterable[Value]) -> None:
         self.inputs = tuple(inputs)
         self.outputs = tuple(outputs)
-        self.nodes = ancestors(self.outputs)
+        self.nodes = ancestors(self.outputs, set(self.inputs))
 
     @property
     def input_types(self) -> list[Type]:
@@ -105,15 +105,6 @@ class Graph:
                 masks[value] = mask if value.dtype.kind == "f" else 0
         return tuple(masks[value] for value in self.outputs)
 
-    def flow(self, masks: Sequence[int]) -> list[int]:
-        """For each output, the union of the masks of the inputs that influence it."""
-        flowed = [0] * len(self.outputs)
-        for place, mask in enumerate(masks):
-            if mask:
-                for output, influence in enumerate(self.influences):
-                    flowed[output] |= mask * (influence >> place & 1)
-        return flowed
-
     @cached_property
     def fingerprint(self) -> str:
         numbers = {value: number for number, value in enumerate(self.inputs)}
@@ -133,3 +124,13 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"Graph({self.fingerprint})"
+
+
+def flow_through(influences: Sequence[int], masks: Sequence[int]) -> list[int]:
+    """For each output, the union of the masks of the inputs that influence it."""
+    flowed = [0] * len(influences)
+    for place, mask in enumerate(masks):
+        if mask:
+            for output, influence in enumerate(influences):
+                flowed[output] |= mask * (influence >> place & 1)
+    return flowed

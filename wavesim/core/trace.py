@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wavesim.core.dispatch import state
+from wavesim.core.dispatch import replay, state
 from wavesim.core.graph import Graph, Node, Params, Type, Value
 from wavesim.core.op import CONSTANT, Op, constant_of, constant_params
 from wavesim.core.tensor import Tensor, escaped, symbolic
@@ -32,6 +32,7 @@ class Trace:
         self.initial: dict[Variable, Tensor] = {}
         self.assigned: dict[Variable, Tensor] = {}
         self.created: set[Variable] = set()
+        self.made_variables = False  # Here or in a nested trace.
         # Inputs that stand for Python floats, and what the function has assumed of them.
         self.floats: dict[Value, float] = {}
         self.assumptions: list[Callable[[dict[Value, float]], bool]] = []
@@ -46,6 +47,9 @@ class Trace:
     def __exit__(self, *exception: object) -> None:
         state.trace, state.observers, self.open = self.parent, self._hidden, False
         self._nodes.clear()
+        self.made_variables |= bool(self.created)
+        if self.parent is not None:
+            self.parent.made_variables |= self.made_variables
 
     def input(self, type: Type, weak: bool = False) -> Tensor:
         tensor = symbolic(Value(type), self)
@@ -84,10 +88,25 @@ class Trace:
         self._nodes[key] = Node(op, inputs, params, types)
         return self._nodes[key].outputs
 
-    def graph(self, inputs: Iterable[Tensor], outputs: Iterable[Tensor]) -> Graph:
-        """The graph from `inputs`, followed by every capture, to `outputs`."""
+    def graph(
+        self, inputs: Iterable[Tensor], outputs: Iterable[Tensor], after: Iterable[Tensor] = ()
+    ) -> Graph:
+        """The graph to `outputs` from `inputs`, then every capture, then the inputs `after`."""
         results = [self.lift(tensor) for tensor in outputs]
-        return Graph([*map(self.lift, inputs), *self.captures], results)
+        return Graph([*map(self.lift, inputs), *self.captures, *map(self.lift, after)], results)
+
+    def entry_value(self, variable: "Variable") -> Tensor:
+        """The input that stands for what `variable` holds when the graph starts."""
+        if variable not in self.initial:
+            self.initial[variable] = self.input(variable.type, variable.weak)
+        return self.initial[variable]
+
+    def current_value(self, variable: "Variable") -> Tensor:
+        return self.assigned[variable] if variable in self.assigned else self.entry_value(variable)
+
+    def written(self) -> list["Variable"]:
+        """The variables from outside that were assigned."""
+        return [variable for variable in self.assigned if variable not in self.created]
 
 
 def trace_graph(function: Callable[..., Iterable[Tensor]], types: Iterable[Type]) -> Graph:
@@ -97,6 +116,12 @@ def trace_graph(function: Callable[..., Iterable[Tensor]], types: Iterable[Type]
         graph = trace.graph(inputs, function(*inputs))
     assert not trace.captures
     return graph
+
+
+def subgraph(inputs: Iterable[Value], outputs: Iterable[Value]) -> Graph:
+    """The part of a graph between these values, as a graph of its own."""
+    part = Graph(inputs, outputs)
+    return trace_graph(lambda *tensors: replay(part, tensors), part.input_types)
 
 
 def is_tracing() -> bool:

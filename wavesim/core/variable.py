@@ -37,14 +37,7 @@ class Variable(Operand):
 
     def read(self) -> Tensor:
         trace = state.trace
-        if trace is None:
-            tensor = self._held
-        elif self in trace.assigned:
-            tensor = trace.assigned[self]
-        else:
-            if self not in trace.initial:
-                trace.initial[self] = trace.input(self.type, self.weak)
-            tensor = trace.initial[self]
+        tensor = self._held if trace is None else trace.current_value(self)
         for observer in state.observers:
             observer.notice(self, tensor)
         return tensor

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from wavesim.core.dispatch import apply
-from wavesim.core.graph import Params, Shape, Type
+from wavesim.core.graph import Node, Params, Shape, Type
 from wavesim.core.op import Op
 from wavesim.core.tensor import Tensor
-from wavesim.ops.linear import Linear, zeros
+from wavesim.ops.linear import BROADCAST, Linear, zeros
 
 Region = tuple[range, ...]  # The positions along each axis.
 
@@ -111,6 +111,7 @@ class _Iota(Op):
 
 
 SLICE, PLACE, IOTA = _Slice("slice"), _Place("place"), _Iota("iota")
+UPDATE = _Place("update")  # A place of one piece that compiled code does in place.
 RESHAPE, PERMUTE = _Reshape("reshape"), _Permute("permute")
 
 
@@ -151,3 +152,14 @@ def zero_padded(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
     shape = tuple(before + size + after for size, (before, after) in pairs)
     region = tuple(range(before, before + size) for size, (before, _) in pairs)
     return place(zeros(Type(shape, x.dtype)), [x], [region])
+
+
+def squeezed(shape: Shape) -> Shape:
+    return tuple(size for size in shape if size != 1)
+
+
+def is_view(node: Node) -> bool:
+    """Whether each item of the result is its input's item at an affine function of the position."""
+    if node.op is RESHAPE:
+        return squeezed(node.inputs[0].shape) == squeezed(node.outputs[0].shape)
+    return node.op in (SLICE, PERMUTE, BROADCAST)

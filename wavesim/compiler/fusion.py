@@ -1,0 +1,271 @@
+"""Deciding which values are stored and which share a loop nest. All the others are inlined.
+
+The walk goes from the outputs backwards, so each value is judged knowing every place it is read.
+"""
+
+import dataclasses
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from wavesim.compiler.access import Box, Index, Read, hull, identity, read, reads, volume, whole_box
+from wavesim.core.graph import Graph, Node, Shape, Value, ancestors
+from wavesim.core.op import CONSTANT
+from wavesim.ops.elementwise import Elementwise
+from wavesim.ops.indexed import GATHER, SCATTER
+from wavesim.ops.movement import IOTA, PLACE, SLICE, UPDATE, is_view, squeezed
+from wavesim.ops.reductions import MAX, MIN, Reduction
+from wavesim.ops.stencil import STENCIL
+
+# The extra operations per cell that are cheaper than storing a value. A stencil that is read at
+# several offsets gets little: inlining the stages of RK4 would multiply its work.
+_SPARE_POINTWISE, _SPARE_STENCIL = 64, 12
+_MOST_COPIES, _MOST_COPIED_CODE, _MOST_CODE = 256, 400, 1200  # These bound the time to compile.
+_SMALL = 1 << 12
+
+Uses = dict[Index, Box]
+
+
+@dataclasses.dataclass(eq=False)
+class Group:
+    """One step of a plan: a loop nest over `space`, or else a `node` that runs by itself."""
+
+    space: Shape | None
+    node: Node | None = None
+    shared: bool = False  # Whether more values may join it.
+    stored: list[Value] = dataclasses.field(default_factory=list)
+    computed: dict[Value, Uses] = dataclasses.field(default_factory=dict)
+    loaded: dict[Value, Uses] = dataclasses.field(default_factory=dict)
+    readers: list["Group"] = dataclasses.field(default_factory=list)
+    code: int = 0
+    reason: str | None = None  # Why the groups that read it could not compute it themselves.
+
+
+def _is_fusable(node: Node) -> bool:
+    fusable = (CONSTANT, IOTA, PLACE, STENCIL, GATHER)
+    return node.op in fusable or is_view(node) or isinstance(node.op, Elementwise | Reduction)
+
+
+def _only_moves(node: Node) -> bool:
+    return (
+        node.op in (CONSTANT, IOTA)
+        or is_view(node)
+        or (node.op is PLACE and not node.params["add"])
+    )
+
+
+def _estimates(graph: Graph) -> tuple[dict[Value, int], set[Value]]:
+    """The operations in each value if all before it were inlined, and which of them shift."""
+    cost: dict[Value, int] = defaultdict(lambda: 1)
+    shifting: set[Value] = set()
+    for node in graph.nodes:
+        if not _is_fusable(node) or isinstance(node.op, Reduction):
+            continue
+        (value,), op = node.outputs, node.op
+        # A smaller operand is stored or hoisted, so it costs little here.
+        operands = {v for v in node.inputs if v.shape or not value.shape}
+        if op is STENCIL:
+            total = len(node.params["taps"]) * (cost[node.inputs[0]] + 1)
+        elif _only_moves(node):
+            total = max((cost[v] for v in operands), default=0)
+        else:
+            total = getattr(op, "cost", 1) + sum(cost[v] for v in operands)
+        cost[value] = min(total, 1 << 20)
+        if op in (STENCIL, SLICE) or not shifting.isdisjoint(operands):
+            shifting.add(value)
+    return cost, shifting
+
+
+class _Fusion:
+    def __init__(self, graph: Graph) -> None:
+        self.groups: list[Group] = []
+        self._cost, self._shifting = _estimates(graph)
+        self._uses: dict[Value, dict[Group, Uses]] = defaultdict(dict)
+        self._in_memory: dict[Value, list[Group]] = {value: [] for value in graph.outputs}
+        self._computed_once: set[Value] = set()
+        self._kept_apart: set[Value] = set()
+        for node in reversed(graph.nodes):
+            if not node.outputs[0].type.size and _is_fusable(node):
+                self._alone(node, None, [])
+            elif node.op in (SCATTER, UPDATE):
+                self._update(node)
+            elif _is_fusable(node):
+                self._fuse(node)
+            else:
+                self._alone(node, None, node.inputs)
+        for value in graph.inputs:
+            self._load(value, None)
+
+    def _use(self, group: Group, wanted: Iterable[Read | None]) -> None:
+        for item in wanted:
+            if item is not None:
+                uses = self._uses[item.value].setdefault(group, {})
+                group.code += item.index not in uses
+                uses[item.index] = hull(uses.get(item.index, item.box), item.box)
+
+    def _load(self, value: Value, source: Group | None) -> None:
+        """Every group that uses `value` reads it from memory, after `source` has stored it."""
+        for group, uses in self._uses.pop(value, {}).items():
+            if group is not source:
+                group.loaded[value] = uses
+                self._in_memory.setdefault(value, []).append(group)
+        if source is not None:
+            source.readers += self._in_memory.get(value, [])
+
+    def _alone(self, node: Node, space: Shape | None, in_memory: Iterable[Value]) -> Group:
+        group = Group(space, node, stored=list(node.outputs))
+        self.groups.append(group)
+        for value in node.outputs:
+            self._load(value, group)
+        for value in in_memory:
+            self._in_memory.setdefault(value, []).append(group)
+        return group
+
+    def _update(self, node: Node) -> None:
+        base, change, *indices = node.inputs
+        index, space = identity(change.shape), squeezed(change.shape)
+        group = self._alone(node, space, [base])
+        for value in (change, *indices):
+            self._use(group, [read(value, index[: len(value.shape)], whole_box(space))])
+            # Were it fused, it might read cells that the update has already changed.
+            earliest = -1 if base.node is None else base.node.order
+            nodes = ancestors([value], _Before(earliest))
+            if any(base in earlier.inputs for earlier in nodes):
+                self._kept_apart.add(value)
+
+    def _fuse(self, node: Node) -> None:
+        (value,) = node.outputs
+        uses = self._uses.get(value, {})
+        reason = self._reason_to_store(node, uses)
+        must_store = value in self._in_memory
+        if must_store and not _only_moves(node) and not self._is_shifted(value, uses):
+            reason = reason or ""
+        if reason is None:
+            for group, wanted in self._uses.pop(value, {}).items():
+                self._compute(group, node, wanted)
+        if reason is not None or must_store:
+            group = self._home(node, list(uses))
+            group.stored.append(value)
+            self._load(value, group)
+            if reason and group.readers and group.space:
+                group.reason = group.reason or reason
+            over = node.inputs[0] if isinstance(node.op, Reduction) else value
+            index, box = identity(over.shape), whole_box(squeezed(over.shape))
+            if over is value:
+                self._compute(group, node, {index: box})
+            else:
+                self._use(group, [Read(over, index, box)])
+                if node.op in (MAX, MIN):
+                    self._computed_once.add(over)
+
+    def _compute(self, group: Group, node: Node, wanted: Uses) -> None:
+        known = group.computed.setdefault(node.outputs[0], {})
+        for index, box in wanted.items():
+            known[index] = hull(known.get(index, box), box)
+            self._use(group, reads(node, index, known[index]))
+        if node.op is GATHER:
+            self._in_memory.setdefault(node.inputs[0], []).append(group)
+
+    @staticmethod
+    def _is_shifted(value: Value, uses: dict[Group, Uses]) -> bool:
+        index = identity(value.shape)
+        return any(wanted.keys() != {index} for wanted in uses.values())
+
+    def _reason_to_store(self, node: Node, uses: dict[Group, Uses]) -> str | None:
+        (value,) = node.outputs
+        if isinstance(node.op, Reduction):
+            return "a reduction must finish before it is read"
+        if value in self._kept_apart:
+            return "it is read from the array that it then changes"
+        if value in self._computed_once and len(uses) + (value in self._in_memory) > 1:
+            return "it is compared with its own extreme, so it must round alike"
+        copies = sum(map(len, uses.values()))
+        if _only_moves(node):
+            return "it is read in too many ways" if copies > _MOST_COPIES and value.shape else None
+        cost = self._cost[value]
+        if any(group.code > _MOST_CODE for group in uses):
+            return "the kernel would take too long to compile"
+        if (
+            any(math.prod(g.space or ()) > 4 * value.type.size for g in uses)
+            and cost > _SPARE_STENCIL
+        ):
+            return "it is broadcast"
+        # A value is computed outside the loops over the axes after the last that it varies along.
+        cells = sum(
+            volume(box[: 1 + max((c.axis for c in index), default=-1)])
+            for wanted in uses.values()
+            for index, box in wanted.items()
+        )
+        times = cells / value.type.size + (value in self._in_memory)
+        spare = _SPARE_STENCIL if value in self._shifting else _SPARE_POINTWISE
+        if (times - 1) * cost <= spare and (copies - 1) * cost <= _MOST_COPIED_CODE:
+            return None
+        if copies == len(uses):
+            return "several nests read it" if len(uses) > 1 else "it is broadcast"
+        return f"{'a stencil' if value in self._shifting else 'costly work'} is read at {copies} offsets"
+
+    def _home(self, node: Node, near: list[Group]) -> Group:
+        """The group that stores the result of `node`: one of the same shape, if that is legal."""
+        (value,) = node.outputs
+        reduction = isinstance(node.op, Reduction)
+        shape = node.inputs[0].shape if reduction else value.shape
+        space = squeezed(shape)
+        # Summing over the rows keeps a nest on one thread, which should not slow others.
+        first = next((axis for axis, size in enumerate(shape) if size > 1), None)
+        serial = reduction and first in node.params["axes"] and len(space) > 1
+        shared = not serial or math.prod(space) <= _SMALL
+        uses, from_memory = self._uses.get(value, {}), self._in_memory.get(value, [])
+        too_late = _downstream([*uses, *from_memory]).union(from_memory)
+        for group in [*near, *self.groups] if shared else ():
+            if group.shared and group.space == space and group.code <= _MOST_CODE:
+                own = {group: uses[group]} if group in uses else {}
+                if group not in too_late and not (
+                    own and (reduction or self._is_shifted(value, own))
+                ):
+                    return group
+        self.groups.append(Group(space, shared=shared))
+        return self.groups[-1]
+
+
+class _Before:
+    """The values made no later than a given node."""
+
+    def __init__(self, order: int) -> None:
+        self._order = order
+
+    def __contains__(self, value: object) -> bool:
+        return isinstance(value, Value) and (value.node is None or value.node.order <= self._order)
+
+
+def _downstream(groups: Iterable[Group]) -> set[Group]:
+    found: set[Group] = set()
+    pending = [reader for group in groups for reader in group.readers]
+    while pending:
+        group = pending.pop()
+        if group not in found:
+            found.add(group)
+            pending += group.readers
+    return found
+
+
+def fuse(graph: Graph) -> list[Group]:
+    """The groups of `graph`, in the order they run."""
+    groups = _Fusion(graph).groups
+    waiting: dict[Group, int] = defaultdict(int)
+    for group in groups:
+        for reader in set(group.readers):
+            waiting[reader] += 1
+    # A step that can work in place goes last, when nothing else still needs its input.
+    rank = {group: (group.node is not None, -place) for place, group in enumerate(groups)}
+    ready = [rank[group] for group in groups if not waiting[group]]
+    heapq.heapify(ready)
+    order = []
+    while ready:
+        order.append(groups[-heapq.heappop(ready)[1]])
+        for reader in set(order[-1].readers):
+            waiting[reader] -= 1
+            if not waiting[reader]:
+                heapq.heappush(ready, rank[reader])
+    assert len(order) == len(groups)
+    return order

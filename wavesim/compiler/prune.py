@@ -1,0 +1,97 @@
+"""Removing dead results, carries and constants, inside loops and branches too."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+from wavesim.autodiff.flat import Mask, chosen
+from wavesim.compiler.sweep import SWEEP
+from wavesim.control.call import COND
+from wavesim.control.loop import LOOP
+from wavesim.core.graph import Graph, Node, Params, Value
+from wavesim.core.op import Op
+
+Pruned = tuple[Mask, Mask, Params]  # The inputs and results that a node keeps, and its parameters.
+
+
+@functools.lru_cache(maxsize=512)
+def prune(graph: Graph, keep: Mask) -> Graph:
+    """`graph` with only the outputs in `keep`. It still has all its inputs."""
+    needed = set(chosen(graph.outputs, keep))
+    survivors: list[tuple[Node, Pruned]] = []
+    for node in reversed(graph.nodes):
+        used = tuple(value in needed for value in node.outputs)
+        if any(used):
+            rule = _RULES.get(node.op)
+            pruned = (
+                rule(node.params, used) if rule else ((True,) * len(node.inputs), used, node.params)
+            )
+            needed.update(chosen(node.inputs, pruned[0]))
+            survivors.append((node, pruned))
+    new = {value: Value(value.type) for value in graph.inputs}
+    for node, (inputs, outputs, params) in reversed(survivors):
+        kept = chosen(node.outputs, outputs)
+        rebuilt = Node(
+            node.op, [new[v] for v in chosen(node.inputs, inputs)], params, [v.type for v in kept]
+        )
+        new.update(zip(kept, rebuilt.outputs, strict=True))
+    return Graph([new[v] for v in graph.inputs], [new[v] for v in chosen(graph.outputs, keep)])
+
+
+def _either(*masks: Sequence[bool]) -> Mask:
+    return tuple(map(any, zip(*masks, strict=True)))
+
+
+def _taking(graph: Graph, inputs: Sequence[bool]) -> Graph:
+    return Graph(chosen(graph.inputs, inputs), graph.outputs)
+
+
+def _settled(body: Graph, carry: Mask) -> tuple[Graph, Mask]:
+    """A body, whose last inputs are its carry, cut down to `carry` and whatever that needs."""
+    while True:
+        pruned = prune(body, carry)
+        grown = _either(carry, pruned.used_inputs[len(body.inputs) - len(carry) :])
+        if grown == carry:
+            return pruned, carry
+        carry = grown
+
+
+def _prune_loop(params: Params, used: Mask) -> Pruned:
+    wanted = (True, *used[1:-1]) if params["conditional"] else used[:-1]
+    body, carry = _settled(params["body"], wanted)
+    constants = body.used_inputs[1 : 1 + params["constants"]]
+    inputs = (True, *constants, *carry)
+    return (
+        inputs,
+        (*carry, True),
+        params | {"body": _taking(body, inputs), "constants": sum(constants)},
+    )
+
+
+def _prune_sweep(params: Params, used: Mask) -> Pruned:
+    split = 1 + params["constants"]
+    back, state = _settled(params["back"], used)
+    read = back.used_inputs[split : len(back.inputs) - len(state)]
+    remaining = iter(read)
+    kept = tuple(on and next(remaining) for on in params["kept"])
+    advance, carry = _settled(params["advance"], kept)
+    shared = (True, *_either(back.used_inputs[1:split], advance.used_inputs[1:split]))
+    pruned = {
+        "advance": _taking(advance, (*shared, *carry)),
+        "back": _taking(back, (*shared, *read, *state)),
+        "constants": sum(shared) - 1,
+        "kept": tuple(chosen(kept, carry)),
+    }
+    return (*shared, *carry, *state), state, pruned
+
+
+def _prune_cond(params: Params, used: Mask) -> Pruned:
+    branches = [prune(graph, used) for graph in params["graphs"]]
+    inputs = (True, *_either(*[branch.used_inputs[1:] for branch in branches]))
+    return inputs, used, {"graphs": tuple(_taking(branch, inputs) for branch in branches)}
+
+
+_RULES: dict[Op, Callable[[Params, Mask], Pruned]] = {
+    LOOP: _prune_loop,
+    SWEEP: _prune_sweep,
+    COND: _prune_cond,
+}

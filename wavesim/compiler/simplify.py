@@ -1,0 +1,173 @@
+"""Rewriting a graph into the forms that fuse best. The result is no longer differentiated."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+from wavesim.arrays.shaping import expand_dims
+from wavesim.compiler.prune import prune
+from wavesim.compiler.sparse import fuses_as_guards, inputs_of, sunk, value_of
+from wavesim.compiler.sweep import SWEEP, as_sweep
+from wavesim.control.call import CALL, COND, Nested
+from wavesim.control.hoisting import hoist
+from wavesim.control.loop import LOOP, REVERSE
+from wavesim.core.dispatch import apply, bind, replay
+from wavesim.core.graph import Graph, Params
+from wavesim.core.op import Op, constant_of
+from wavesim.core.tensor import Tensor
+from wavesim.core.trace import trace_graph
+from wavesim.ops.elementwise import ADD, MULTIPLY, NEGATIVE, SCALE, SUBTRACT, Elementwise, convert
+from wavesim.ops.indexed import SCATTER
+from wavesim.ops.library import ENSURE, MATMUL
+from wavesim.ops.linear import BROADCAST, broadcast, uniform_value, zeros
+from wavesim.ops.movement import PLACE, UPDATE
+from wavesim.ops.reductions import MAX, MIN, SUM, Reduction
+
+_LARGEST_FUSED_PRODUCT = 1 << 15  # Multiplications; past this BLAS pays for the call to it.
+_LARGEST_SERIAL_SUM = 1 << 12
+Tensors = Sequence[Tensor]
+
+
+@functools.lru_cache(maxsize=256)
+def optimised(graph: Graph) -> Graph:
+    """`graph`, simplified and without dead work. Its inputs and outputs are unchanged."""
+    return prune(_simplified(graph), (True,) * len(graph.outputs))
+
+
+@functools.lru_cache(maxsize=256)
+def _simplified(graph: Graph) -> Graph:
+    return trace_graph(lambda *inputs: replay(graph, inputs, _run), graph.input_types)
+
+
+def _run(op: Op, inputs: Tensors, params: Params) -> Tensors:
+    if not isinstance(op, Nested):
+        (result,) = op.infer([x.type for x in inputs], params)
+        if not result.size:
+            return [zeros(result)]
+    if isinstance(op, Elementwise):
+        return [_elementwise(op, inputs, params)]
+    return _RULES.get(op, bind)(op, inputs, params)
+
+
+def _is_zero(x: Tensor) -> bool:
+    return bool(x.shape and uniform_value(value_of(x)) == 0)
+
+
+def _elementwise(op: Elementwise, inputs: Tensors, params: Params) -> Tensor:
+    if op.template == "{0}":
+        return inputs[0]
+    (result,) = op.infer([x.type for x in inputs], params)
+    if op in (ADD, SUBTRACT) and _is_zero(inputs[1]):
+        return broadcast(inputs[0], result.shape)
+    if op in (ADD, SUBTRACT) and _is_zero(inputs[0]):
+        return broadcast(
+            inputs[1] if op is ADD else _run(NEGATIVE, inputs[1:], {})[0], result.shape
+        )
+    if op is SCALE and _is_zero(inputs[0]):
+        return zeros(result)
+    moved = sunk(op, inputs, _run)
+    if moved is not None:
+        return moved
+    # Work on what is broadcast, not on its copies.
+    narrow = [
+        inputs_of(x, node)[0] if (node := value_of(x).made_by(BROADCAST)) else x for x in inputs
+    ]
+    return broadcast(apply(op, *narrow, **params), result.shape)
+
+
+def _place(op: Op, inputs: Tensors, params: Params) -> Tensors:
+    result, *pieces = inputs
+    if fuses_as_guards(result.shape, params["regions"]):
+        return bind(PLACE, inputs, params)
+    add = params["add"] or (_is_zero(result) and result.dtype.kind == "f")
+    for piece, region in zip(pieces, params["regions"], strict=True):
+        result = apply(UPDATE, result, piece, regions=(region,), add=add)
+    return [result]
+
+
+def _scatter(op: Op, inputs: Tensors, params: Params) -> Tensors:
+    return bind(op, inputs, params) if inputs[1].size else inputs[:1]
+
+
+def _ensure(op: Op, inputs: Tensors, params: Params) -> Tensors:
+    return inputs[:1] if constant_of(value_of(inputs[1])) else bind(op, inputs, params)
+
+
+def _reduce(op: Op, inputs: Tensors, params: Params) -> Tensors:
+    assert isinstance(op, Reduction)
+    (x,), axes = inputs, params["axes"]
+    total = convert(x, op.accumulator(x.dtype))
+    long = [axis for axis, size in enumerate(x.shape) if size > 1]
+    if x.size > _LARGEST_SERIAL_SUM and len(long) > 1 and long[0] in axes and long[-1] in axes:
+        # A partial result for each row lets threads share the rows, and still give the same bits.
+        rest = tuple(axis for axis in axes if axis != long[0])
+        total = apply(op, total, axes=rest)
+        axes = (long[0] - sum(axis < long[0] for axis in rest),)
+    return [convert(apply(op, total, axes=axes), x.dtype)]
+
+
+def _matmul(op: Op, inputs: Tensors, params: Params) -> Tensors:
+    left, right = inputs
+    (result,) = op.infer([left.type, right.type], params)
+    if result.size * left.shape[-1] > _LARGEST_FUSED_PRODUCT:
+        return bind(op, inputs, params)
+    if not left.size:
+        return [zeros(result)]
+    products = apply(MULTIPLY, expand_dims(left, -1), expand_dims(right, -3))
+    return _reduce(SUM, [products], {"axes": (products.ndim - 2,)})
+
+
+def _cond(op: Op, inputs: Tensors, params: Params) -> Tensors:
+    known = constant_of(value_of(inputs[0])) if op is COND else False
+    if known is not None:
+        return replay(params["graphs"][bool(known)], inputs, _run)
+    return bind(op, inputs, {"graphs": tuple(map(_simplified, params["graphs"]))})
+
+
+def _prepared(body: Graph, constants: Tensors) -> tuple[Graph, list[Tensor]]:
+    """A loop's body simplified, and the constants that it takes once its invariants are out."""
+    before, body = hoist(_simplified(body), len(constants))
+    return body, replay(before, constants)
+
+
+def _loop(op: Op, inputs: Tensors, params: Params) -> Tensors:
+    split = 1 + params["constants"]
+    body, constants = _prepared(params["body"], inputs[1:split])
+    params = params | {"body": body, "constants": len(constants)}
+    return bind(op, [inputs[0], *constants, *inputs[split:]], params)
+
+
+def _sweep(op: Op, inputs: Tensors, params: Params) -> Tensors:
+    split = 1 + params["constants"]
+    advance, of_advance = _prepared(params["advance"], inputs[1:split])
+    back, of_back = _prepared(params["back"], inputs[1:split])
+    constants = [*of_advance, *of_back]
+
+    def taking_all(body: Graph, first: int, count: int) -> Graph:
+        types = [body.input_types[0], *[x.type for x in constants], *body.input_types[1 + count :]]
+        return trace_graph(
+            lambda trip, *rest: replay(
+                body, [trip, *rest[first : first + count], *rest[len(constants) :]]
+            ),
+            types,
+        )
+
+    params = params | {
+        "advance": taking_all(advance, 0, len(of_advance)),
+        "back": taking_all(back, len(of_advance), len(of_back)),
+        "constants": len(constants),
+    }
+    return bind(op, [inputs[0], *constants, *inputs[split:]], params)
+
+
+_RULES: dict[Op, Callable[[Op, Tensors, Params], Tensors]] = {
+    PLACE: _place,
+    SCATTER: _scatter,
+    ENSURE: _ensure,
+    **dict.fromkeys([SUM, MAX, MIN], _reduce),
+    MATMUL: _matmul,
+    CALL: _cond,
+    COND: _cond,
+    LOOP: _loop,
+    REVERSE: lambda op, inputs, params: as_sweep(inputs, params, _run),
+    SWEEP: _sweep,
+}

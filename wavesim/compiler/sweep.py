@@ -1,0 +1,78 @@
+"""The reverse of a loop as two plain graphs: one that advances a step and one that goes back."""
+
+from collections.abc import Callable, Sequence
+
+from wavesim.autodiff.flat import chosen, vjp_graph
+from wavesim.compiler.schedule import Storage
+from wavesim.control.call import Nested
+from wavesim.core.dispatch import Run, replay
+from wavesim.core.graph import Graph, Params, Type
+from wavesim.core.tensor import Tensor
+from wavesim.core.trace import trace_graph
+from wavesim.ops.elementwise import convert
+from wavesim.ops.linear import zeros
+from wavesim.ops.reductions import SUM
+
+
+class _Sweep(Nested):
+    """Runs `back` for each trip from the last to the first, and gives its final state.
+
+    The inputs are the count, `constants` values, the loop's first carry and the first state.
+    `advance` is the loop's body. `back` takes the trip number, the constants, the values of that
+    trip's carry that are marked in `kept`, and the state.
+    """
+
+    def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
+        return params["back"].output_types
+
+
+SWEEP = _Sweep("sweep")
+
+
+def as_sweep(inputs: Sequence[Tensor], params: Params, run: Run) -> list[Tensor]:
+    """What the reverse of a loop gives. The state is the carry's cotangents and running sums."""
+    body, varied, split = params["body"], params["varied"], 1 + params["constants"]
+    count, live = len(varied), varied[split:]
+    summed = chosen(inputs[:split], varied)
+    # A scalar's gradient gathers a term from every step, so float32 would lose digits.
+    sums = [Type(x.shape, x.dtype if x.shape else SUM.accumulator(x.dtype)) for x in summed]
+
+    def back(*values: Tensor) -> list[Tensor]:
+        totals, seeds = values[count : count + len(sums)], values[count + len(sums) :]
+        terms = replay(vjp_graph(body, live, varied), [*values[:count], *seeds])
+        added = [
+            total + convert(term, total.dtype) for total, term in zip(totals, terms, strict=False)
+        ]
+        return [*added, *terms[len(sums) :]]
+
+    state = [*map(zeros, sums), *inputs[count:]]
+    sweep = {
+        "advance": body,
+        "back": trace_graph(back, [*body.input_types, *[x.type for x in state]]),
+        "constants": split - 1,
+        "kept": (True,) * len(live),
+    }
+    results = run(SWEEP, [*inputs[:count], *state], sweep)
+    return [convert(y, x.dtype) for y, x in zip(results, chosen(inputs, varied), strict=True)]
+
+
+def storage(params: Params, size_of: Callable[[Type], int]) -> Storage:
+    """What a sweep stores, given the bytes that one array of each type takes."""
+    carry = [size_of(type) for type in params["advance"].output_types]
+    state = [size_of(type) for type in params["back"].output_types]
+    return Storage(sum(carry), sum(chosen(carry, params["kept"])), 3 * sum(carry) + 2 * sum(state))
+
+
+def shares(params: Params, share: float) -> tuple[float, float]:
+    """The parts of the budget for a sweep itself, and for the sweeps inside it."""
+    nested = _has_sweep(params["back"]) or _has_sweep(params["advance"])
+    return (share / 2, share / 2) if nested and any(params["kept"]) else (share, share)
+
+
+def _has_sweep(graph: Graph) -> bool:
+    return any(
+        node.op is SWEEP
+        or any(map(_has_sweep, node.params.get("graphs", ())))
+        or ("body" in node.params and _has_sweep(node.params["body"]))
+        for node in graph.nodes
+    )

@@ -1,0 +1,95 @@
+"""A compiled graph: from NumPy arrays to NumPy arrays."""
+
+import ctypes
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+
+from wavesim import settings
+from wavesim.compiler.kernel import Kernel
+from wavesim.compiler.lowering import plan
+from wavesim.compiler.simplify import optimised
+from wavesim.core.graph import Graph
+from wavesim.cpu import machine
+from wavesim.cpu.assembler import Assembler, as_numpy
+from wavesim.cpu.cache import function_address
+from wavesim.cpu.program import Array, Program, dense_pitch
+from wavesim.cpu.threads import Crew
+from wavesim.cpu.workspace import HANDED_OVER, Workspace, local
+
+_enter = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 4)(function_address(machine.SOURCE))
+_crew = Crew()
+_CORES = settings.usable_cores()
+
+
+class Executable:
+    def __init__(self, graph: Graph) -> None:
+        graph, steps = plan(optimised(graph))
+        direct = {
+            value
+            for step in steps
+            if isinstance(step, Kernel) and step.base is None
+            for value in step.results
+        }
+        # Python allocates these outputs. The others are large, and leave with their blocks.
+        given = [
+            place
+            for place, value in enumerate(graph.outputs)
+            if value in direct or value.type.nbytes < HANDED_OVER
+        ]
+        self._types = [graph.outputs[place].type for place in given]
+        types = [*graph.input_types, *self._types]
+        program = self._program = Program(len(types))
+        arrays = [program.slot(type, dense_pitch(type)).borrowed for type in types]
+        for place, array in enumerate(arrays):
+            program.emit(machine.BIND, array.slot, machine.REGISTERS + place)
+        destinations = dict(zip(given, arrays[len(graph.inputs) :], strict=True))
+        outputs = Assembler(program, graph, arrays[: len(graph.inputs)], 1.0).emit(destinations)
+        self._handed: list[tuple[int, Array]] = []
+        for place, array in enumerate(outputs):
+            if place in destinations:
+                program.copy(destinations[place], array)
+                program.release(array)
+            else:
+                self._handed.append((place, program.writable(array)))
+        program.emit(machine.END, 0, 0)
+        self._code = program.table(program.code)
+        self._size_classes = frozenset(program.size_classes)
+        self._pack = struct.Struct(f"{3 + len(types)}q").pack_into
+
+    def __call__(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        program, workspace = self._program, local.workspace
+        if workspace.words < program.words:
+            workspace.reserve(program.words, _crew.address)
+        threads = 1
+        if program.most_threads > 1:
+            threads = min(program.most_threads, settings.current.get().threads or _CORES)
+            if threads > _crew.size:
+                _crew.grow(threads, _enter)
+        inputs = [x if x.flags.c_contiguous else np.ascontiguousarray(x) for x in inputs]
+        outputs = [np.empty(*type) for type in self._types]
+        self._pack(
+            workspace.frame, 8 * machine.PROGRAM, self._code, 0, threads, *map(id, inputs + outputs)
+        )
+        try:
+            if status := _enter(workspace.address, 0, 0, 0):
+                self._finish(workspace, status)
+            for place, array in self._handed:
+                memory = workspace.hand_over(array.slot, array.size_class)
+                outputs.insert(place, as_numpy(array, memory))
+        except BaseException:
+            workspace.reset()
+            raise
+        return outputs
+
+    def _finish(self, workspace: Workspace, status: int) -> None:
+        """Do what the machine asks of Python, until it is done."""
+        alive = {}
+        while status != machine.DONE:
+            detail = int(workspace.frame[machine.DETAIL])
+            if status == machine.WANTS_MEMORY:
+                workspace.supply(detail, self._size_classes)
+            elif status == machine.WANTS_PYTHON:
+                alive[detail] = self._program.callbacks[detail](workspace.frame)
+            status = _enter(workspace.address, 0, 0, 0)

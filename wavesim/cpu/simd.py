@@ -1,0 +1,309 @@
+"""A vector type for Numba, with the operators and functions that the op table's templates use.
+
+Kernels spell their vectors out rather than wait for a loop vectoriser. So every kernel runs at
+full width, rims and sums included, and a sum adds in an order that no thread count changes.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+_FUSABLE = ("contract",)  # No other fast-math flag: they lose NaN and the sign of zero.
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: str, lanes: int) -> None:
+        self.scalar, self.lanes = np.dtype(dtype), lanes
+        self.kind, self.bits = self.scalar.kind, 8 * self.scalar.itemsize
+        super().__init__(f"{dtype}x{lanes}")
+
+    @property
+    def element(self) -> Any:
+        if self.kind == "f":
+            return ir.FloatType() if self.bits == 32 else ir.DoubleType()
+        return I1 if self.kind == "b" else ir.IntType(self.bits)
+
+    @property
+    def llvm(self) -> Any:
+        return ir.VectorType(self.element, self.lanes)
+
+    @property
+    def suffix(self) -> str:
+        return f"v{self.lanes}{'f' if self.kind == 'f' else 'i'}{self.bits}"
+
+    def of(self, dtype: str) -> "Vector":
+        return Vector(dtype, self.lanes)
+
+    def filled(self, number: float) -> Any:
+        return ir.Constant(self.llvm, [number] * self.lanes)
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm)
+
+
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(
+        vector, vector, ir.Constant(ir.VectorType(I32, len(lanes)), lanes)
+    )
+
+
+def spread(builder: Any, scalar: Any, lanes: int) -> Any:
+    one = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, 1), None), scalar, I32(0))
+    return shuffled(builder, one, [0] * lanes)
+
+
+def cast(builder: Any, x: Any, source: Vector, target: Vector) -> Any:
+    if target.kind == "b":
+        return compare(builder, "!=", source, x, source.filled(0))
+    signed = (target if source.kind == "f" else source).kind == "i"
+    if source.kind == "f" and target.kind == "f":
+        name = "fpext" if target.bits > source.bits else "fptrunc"
+    elif "f" in (source.kind, target.kind):
+        name = ("fpto{}i" if source.kind == "f" else "{}itofp").format("s" if signed else "u")
+    elif source.kind != "b" and target.bits < source.bits:
+        name = "trunc"
+    else:
+        name = "sext" if signed else "zext"
+    return x if source.llvm == target.llvm else getattr(builder, name)(x, target.llvm)
+
+
+def compare(builder: Any, symbol: str, vector: Vector, x: Any, y: Any) -> Any:
+    if vector.kind == "f":
+        return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, x, y)
+    return (builder.icmp_signed if vector.kind == "i" else builder.icmp_unsigned)(symbol, x, y)
+
+
+def from_integer(builder: Any, integer: Any, vector: Vector) -> Any:
+    return cast(builder, spread(builder, integer, vector.lanes), vector.of("int64"), vector)
+
+
+def _operator(function: Any, emit: Callable[..., Any], *, boolean: bool = False) -> None:
+    """Define an operator on vectors. Its right operand may be an integer."""
+
+    class Template(AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            if isinstance(arguments[0], Vector):
+                result = arguments[0].of("bool") if boolean else arguments[0]
+                return signature(result, *map(types.unliteral, arguments))
+
+    def lower(context: Any, builder: Any, typing: Any, values: Any) -> Any:
+        vector = typing.args[0]
+        operands = [
+            value if isinstance(kind, Vector) else from_integer(builder, value, vector)
+            for kind, value in zip(typing.args, values, strict=True)
+        ]
+        return emit(builder, vector, *operands)
+
+    infer_global(function)(Template)
+    for others in ((), (Vector,), (types.Integer,)):
+        lower_builtin(function, Vector, *others)(lower)
+
+
+def _arithmetic(name: str, of_bools: str) -> Callable[..., Any]:
+    def emit(builder: Any, vector: Vector, x: Any, y: Any) -> Any:
+        if vector.kind == "f":
+            return getattr(builder, f"f{name}")(x, y, flags=_FUSABLE)
+        return getattr(builder, of_bools if vector.kind == "b" else name)(x, y)
+
+    return emit
+
+
+def _division(name: str) -> Callable[..., Any]:
+    """C's quotient or remainder. As in NumPy, an integer over zero gives zero."""
+
+    def emit(builder: Any, vector: Vector, x: Any, y: Any) -> Any:
+        if vector.kind == "f":
+            return getattr(builder, f"f{name}")(x, y)
+        by_zero = compare(builder, "==", vector, y, vector.filled(0))
+        # Both of these divisors can trap.
+        traps = (
+            by_zero
+            if vector.kind == "u"
+            else builder.or_(by_zero, compare(builder, "==", vector, y, vector.filled(-1)))
+        )
+        divide = getattr(builder, f"{'u' if vector.kind == 'u' else 's'}{name}")
+        result = divide(x, builder.select(traps, vector.filled(1), y))
+        return builder.select(traps, builder.mul(result, y), result)
+
+    return emit
+
+
+def _shift(left: bool) -> Callable[..., Any]:
+    def emit(builder: Any, vector: Vector, x: Any, y: Any) -> Any:
+        fits = builder.icmp_unsigned("<", y, vector.filled(vector.bits))
+        if not left and vector.kind == "i":
+            return builder.ashr(x, builder.select(fits, y, vector.filled(vector.bits - 1)))
+        return builder.select(fits, (builder.shl if left else builder.lshr)(x, y), vector.filled(0))
+
+    return emit
+
+
+def _negative(builder: Any, vector: Vector, x: Any) -> Any:
+    return builder.fneg(x) if vector.kind == "f" else builder.sub(vector.filled(0), x)
+
+
+_operator(operator.add, _arithmetic("add", "or_"))
+_operator(operator.sub, _arithmetic("sub", "xor"))
+_operator(operator.mul, _arithmetic("mul", "and_"))
+_operator(operator.truediv, _division("div"))
+_operator(operator.lshift, _shift(left=True))
+_operator(operator.rshift, _shift(left=False))
+_operator(operator.and_, lambda builder, _, x, y: builder.and_(x, y))
+_operator(operator.or_, lambda builder, _, x, y: builder.or_(x, y))
+_operator(operator.xor, lambda builder, _, x, y: builder.xor(x, y))
+_operator(operator.invert, lambda builder, vector, x: builder.xor(x, vector.filled(-1)))
+_operator(operator.neg, _negative)
+for _name, _symbol in {
+    "eq": "==",
+    "ne": "!=",
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+}.items():
+    _operator(
+        getattr(operator, _name),
+        lambda builder, vector, x, y, symbol=_symbol: compare(builder, symbol, vector, x, y),
+        boolean=True,
+    )
+
+
+def primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, types, *values)` a Numba function whose type is `result(*types)`.
+
+    An argument that names a type, such as `F32`, shows as that type.
+    """
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def typed(*arguments: Any) -> Any:
+            kinds = [getattr(kind, "instance_type", kind) for kind in arguments]
+            returned = result(*kinds)
+
+            def lower(context: Any, builder: Any, typing: Any, values: Any) -> Any:
+                made = emit(builder, kinds, *values)
+                return context.get_dummy_value() if returned is types.none else made
+
+            return returned(*arguments), lower
+
+        fixed = [
+            lambda _: typed(),
+            lambda _, a: typed(a),
+            lambda _, a, b: typed(a, b),
+            lambda _, a, b, c: typed(a, b, c),
+            lambda _, a, b, c, d: typed(a, b, c, d),
+            lambda _, a, b, c, d, e: typed(a, b, c, d, e),
+        ][result.__code__.co_argcount]
+        return intrinsic(fixed)
+
+    return define
+
+
+def _float_only(name: str) -> Any:
+    """An LLVM function of one float, which leaves an integer as it is."""
+
+    @primitive(lambda x: x)
+    def emit(builder: Any, kinds: Any, x: Any) -> Any:
+        vector = kinds[0]
+        return call(builder, f"llvm.{name}.{vector.suffix}", x.type, x) if vector.kind == "f" else x
+
+    return emit
+
+
+sqrt, floor, ceil, trunc, rint = map(_float_only, ["sqrt", "floor", "ceil", "trunc", "rint"])
+
+
+def _magnitude(builder: Any, kinds: Any, x: Any) -> Any:
+    vector = kinds[0]
+    if vector.kind == "i":
+        return call(builder, f"llvm.abs.{vector.suffix}", x.type, x, I1(0))
+    return call(builder, f"llvm.fabs.{vector.suffix}", x.type, x) if vector.kind == "f" else x
+
+
+fabs = primitive(lambda x: x)(_magnitude)
+
+
+@primitive(lambda x: x.of("bool"))
+def isinf(builder: Any, kinds: Any, x: Any) -> Any:
+    if kinds[0].kind != "f":
+        return kinds[0].of("bool").filled(0)
+    return builder.fcmp_ordered("==", _magnitude(builder, kinds, x), kinds[0].filled(np.inf))
+
+
+@primitive(lambda x, y: x)
+def copysign(builder: Any, kinds: Any, x: Any, y: Any) -> Any:
+    return call(builder, f"llvm.copysign.{kinds[0].suffix}", x.type, x, y)
+
+
+@primitive(lambda x, y: x)
+def fmod(builder: Any, kinds: Any, x: Any, y: Any) -> Any:
+    return _division("rem")(builder, kinds[0], x, y)
+
+
+@primitive(lambda condition, x, y: x)
+def select(builder: Any, kinds: Any, condition: Any, x: Any, y: Any) -> Any:
+    return builder.select(condition, x, y)
+
+
+@primitive(lambda x, vector: vector)
+def convert(builder: Any, kinds: Any, x: Any, _: Any) -> Any:
+    return cast(builder, x, *kinds)
+
+
+@primitive(lambda x, integer: x)
+def like(builder: Any, kinds: Any, _: Any, integer: Any) -> Any:
+    """An integer in every lane, with the type of the first argument or the one that it names."""
+    return from_integer(builder, integer, kinds[0])
+
+
+def _by_lane(builder: Any, name: str, vector: Vector, *operands: Any) -> Any:
+    result = vector.filled(0)
+    for lane in map(I32, range(vector.lanes)):
+        scalars = [builder.extract_element(operand, lane) for operand in operands]
+        value = call(builder, name + "f" * (vector.bits == 32), vector.element, *scalars)
+        value.callee.attributes.add("readnone")  # Nothing reads errno, so equal calls may merge.
+        result = builder.insert_element(result, value, lane)
+    return result
+
+
+def _from_libm(name: str) -> Any:
+    result = (lambda x, y: x) if name in ("atan2", "hypot") else (lambda x: x)
+    return primitive(result)(lambda builder, kinds, *xs: _by_lane(builder, name, kinds[0], *xs))
+
+
+# fmt: off
+exp, expm1, log, log1p, log2, log10, hypot = map(
+    _from_libm, ["exp", "expm1", "log", "log1p", "log2", "log10", "hypot"])
+sin, cos, tan, asin, acos, atan, atan2 = map(
+    _from_libm, ["sin", "cos", "tan", "asin", "acos", "atan", "atan2"])
+sinh, cosh, tanh, asinh, acosh, atanh = map(
+    _from_libm, ["sinh", "cosh", "tanh", "asinh", "acosh", "atanh"])
+# fmt: on
+
+
+@primitive(lambda x, y: x)
+def pow(builder: Any, kinds: Any, x: Any, y: Any) -> Any:
+    vector = kinds[0]
+    if vector.kind == "f":
+        return _by_lane(builder, "pow", vector, x, y)
+    result = vector.filled(1)
+    for bit in range(vector.bits):
+        wanted = builder.trunc(builder.lshr(y, vector.filled(bit)), vector.of("bool").llvm)
+        result, x = builder.select(wanted, builder.mul(result, x), result), builder.mul(x, x)
+    return result

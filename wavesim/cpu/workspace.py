@@ -1,0 +1,105 @@
+"""A thread's frame and the memory that its programs reuse, since fresh pages are slow."""
+
+import math
+import threading
+from collections import defaultdict
+
+import numpy as np
+
+from wavesim.core.graph import Shape, Type
+from wavesim.cpu import machine
+
+_LINE = 64
+_SLAB = 1 << 16  # Small blocks are cut from slabs of this size.
+_MOST_IDLE = 64 << 20  # Bytes kept in sizes that the running program has no use for.
+HANDED_OVER = _SLAB  # A result at least this large keeps its block, rather than being copied.
+
+
+def padded_pitch(type: Type) -> int:
+    """The items from one row to the next: long rows start on cache lines, in different sets."""
+    size = type.dtype.itemsize
+    row = type.shape[-1] * size if type.shape else size
+    if math.prod(type.shape[:-1]) < 2 or row < 4 * _LINE:
+        return row // size
+    row = -(-row // _LINE) * _LINE
+    return (row + _LINE * (row % 1024 == 0)) // size
+
+
+def strides_of(shape: Shape, pitch: int) -> Shape:
+    sizes = (*shape[:-1], pitch)
+    return tuple(math.prod(sizes[axis + 1 :]) for axis in range(len(shape)))
+
+
+def size_class(nbytes: int) -> int:
+    """Sizes are rounded up to one of eight in each doubling."""
+    lines = max(0, -(-nbytes // _LINE) - 1)
+    shift = max(0, lines.bit_length() - 4)
+    return 8 * shift + (lines >> shift)
+
+
+def _class_bytes(number: int) -> int:
+    shift = max(0, number // 8 - 1)
+    return ((number - 8 * shift + 1) << shift) * _LINE
+
+
+def block_bytes(type: Type) -> int:
+    """The bytes in use when an array of this type is kept on the machine's stack."""
+    return math.prod(type.shape[:-1]) * padded_pitch(type) * type.dtype.itemsize + 3 * _LINE
+
+
+class Workspace:
+    def __init__(self) -> None:
+        self.frame = np.zeros(0, np.int64)
+        self.words = self.address = self._stagger = 0
+        self.reset()
+
+    def reset(self) -> None:
+        """Give all memory back."""
+        self._memory: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
+        self.frame[: machine.CREW] = 0
+
+    def reserve(self, words: int, crew: int) -> None:
+        self.frame = np.concatenate([self.frame, np.zeros(words + 1024, np.int64)])
+        self.frame[machine.CREW] = crew
+        self.words, self.address = len(self.frame), self.frame.ctypes.data
+
+    def supply(self, number: int, in_use: frozenset[int]) -> None:
+        """Add free blocks of this size class."""
+        self._trim(in_use)
+        size = machine.HEADER + _class_bytes(number)
+        count = max(1, _SLAB // size)
+        # Arrays that start alike within a page would compete for the same cache sets.
+        self._stagger = (self._stagger + 17 * _LINE) % 4096
+        memory = np.empty(count * size + 4096, np.uint8)
+        skip = (self._stagger - memory.ctypes.data) % 4096
+        blocks = memory[skip : skip + count * size].view(np.int64).reshape(count, -1)
+        first = blocks.ctypes.data
+        blocks[:, machine.CLASS] = number
+        blocks[:, machine.LINK] = first + size * np.arange(1, count + 1)
+        blocks[-1, machine.LINK] = 0
+        self.frame[machine.FREE + number] = first
+        self._memory[number][first] = blocks
+
+    def _trim(self, in_use: frozenset[int]) -> None:
+        idle = {
+            number: len(held) * max(_SLAB, _class_bytes(number))
+            for number, held in self._memory.items()
+            if number not in in_use
+        }
+        while sum(idle.values()) > _MOST_IDLE:
+            number = max(idle, key=idle.__getitem__)
+            del idle[number], self._memory[number]
+            self.frame[machine.FREE + number] = 0
+
+    def hand_over(self, slot: int, number: int) -> np.ndarray:
+        """The bytes of the block in `slot`, which leaves the workspace."""
+        block = self._memory[number].pop(int(self.frame[slot + 1]))
+        return block.view(np.uint8)[0, machine.HEADER :]
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.workspace = Workspace()
+
+
+local = _PerThread()

@@ -1,0 +1,1 @@
+"""From Python functions, loops and branches to graphs."""
