@@ -99,35 +99,40 @@ class March:
             kept.append(ws.concat(parts)[(-(start // stride) - 1) % skip :: skip])
         return self._unmeasured(carry, last, stop), kept
 
-    def _schedule(self, start: int, stop: int) -> Any:
-        steps = np.arange(start, stop)
-        return self.timeline.time(steps), self.stepper.inputs(self.timeline.time(steps + 1))
+    def _inputs(self, start: int, stop: int) -> Any:
+        return self.stepper.inputs(self.timeline.time(np.arange(start, stop) + 1))
 
-    def _step(self, carry: Any, row: Any) -> tuple[Any, None]:
-        t, inputs = row
-        return self.stepper.step(t, carry, inputs), None
+    def _step(self, counted: tuple[Value, Any], inputs: Any) -> tuple[tuple[Value, Any], None]:
+        # Steps are counted in a Python float, so that the time is exact and never widens float32.
+        done, carry = counted
+        return (done + 1.0, self.stepper.step(self.timeline.time(done), carry, inputs)), None
 
     def _unmeasured(self, carry: Any, start: int, stop: int) -> Any:
-        return ws.scan(self._step, carry, self._schedule(start, stop))[0] if stop > start else carry
+        if stop == start:
+            return carry
+        inputs = self._inputs(start, stop)
+        (_, carry), _ = ws.scan(self._step, (float(start), carry), inputs, length=stop - start)
+        return carry
 
     def _measured(self, carry: Any, start: int, stop: int, length: int) -> Any:
         """Step in blocks of `length`, and measure after each."""
-        schedule, ends = self._schedule(start, stop), np.arange(start + length, stop + 1, length)
+        inputs, blocks = self._inputs(start, stop), (stop - start) // length
         if self.stride > 1:
-            schedule = ws.tree.map(lambda x: x.reshape((-1, length, *x.shape[1:])), schedule)
+            inputs = ws.tree.map(lambda x: x.reshape((blocks, length, *x.shape[1:])), inputs)
 
-        def block(carry: Any, row: Any) -> tuple[Any, list[ws.Tensor]]:
-            steps, done, t = row
+        def block(counted: tuple[Value, Any], inputs: Any) -> Any:
             if self.stride > 1:
-                carry, _ = ws.scan(self._step, carry, steps)
+                counted, _ = ws.scan(self._step, counted, inputs, length=length)
             else:
-                carry, _ = self._step(carry, steps)
-            return carry, [self._measure(k, done, t, carry) for k in range(len(self.gauges))]
+                counted, _ = self._step(counted, inputs)
+            return counted, [self._measure(k, *counted) for k in range(len(self.gauges))]
 
-        return ws.scan(block, carry, (schedule, ends, self.timeline.time(ends)))
+        (_, carry), rows = ws.scan(block, (float(start), carry), inputs, length=blocks)
+        return carry, rows
 
-    def _measure(self, number: int, done: ws.Tensor, t: ws.Tensor, carry: Any) -> ws.Tensor:
+    def _measure(self, number: int, done: Value, carry: Any) -> ws.Tensor:
         (gauge, every), like = self.gauges[number], self.first_rows[number]
+        t = self.timeline.time(done)
 
         def take() -> ws.Tensor:
             row = gauge.measure(t, self.stepper.state(t, carry, gauge.fields))
