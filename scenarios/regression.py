@@ -7,8 +7,6 @@ import argparse
 import sys
 from collections.abc import Mapping
 
-import numpy as np
-
 import wavesim as ws
 from wavesim import cli
 
@@ -45,8 +43,8 @@ def main(options: argparse.Namespace) -> None:
         "line": ws.optimizers.Adam(learning_rate=0.1),
         "parabola": ws.optimizers.SGD(learning_rate=0.1),
     }
-    random = np.random.default_rng(options.seed)
-    x = ws.asarray(np.linspace(-2.0, 2.0, SAMPLES))
+    random = ws.random.default_rng(options.seed)
+    x = ws.linspace(-2.0, 2.0, SAMPLES)
 
     data, models, losses = {}, {}, {}
     for name, truth in truths.items():
@@ -76,10 +74,5 @@ def main(options: argparse.Namespace) -> None:
     print(f"Wrote {weights_path} and {picture_path}")
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
-    """Add this scenario's options."""
-    parser.add_argument("--seed", type=cli.whole_number(0), default=0, help="of the noise (0)")
-
-
 if __name__ == "__main__":
-    sys.exit(cli.run_scenario(main, add_options))
+    sys.exit(cli.run_scenario(main))

@@ -1,13 +1,12 @@
 """The `wavesim` command, and the command line of a scenario that is run as a script.
 
 A scenario is a module in `wavesim.scenarios` with a docstring, a function `main(options)` and,
-if it has options besides `--out`, a function `add_options(parser)`.
+if it has options besides `--seed` and `--out`, a function `add_options(parser)`.
 """
 
 import argparse
 import ast
 import importlib
-import importlib.metadata
 import importlib.resources
 import inspect
 import sys
@@ -16,6 +15,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from wavesim import __version__
 from wavesim.errors import WavesimError
 
 _SCENARIOS = "wavesim.scenarios"
@@ -33,7 +33,7 @@ class _Parser(argparse.ArgumentParser):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the `wavesim` command, and return its exit status."""
     parser = _Parser(prog="wavesim", description="Differentiable physics simulation.")
-    parser.add_argument("--version", action="store_true", help="print the version")
+    parser.add_argument("--version", action="version", version=f"wavesim {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     commands.add_parser("list", help="list the scenarios")
     scenarios = _find_scenarios()
@@ -56,8 +56,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         width = max(map(len, scenarios))
         for name, summary in scenarios.items():
             print(f"{name:{width}}  {summary}")
-    elif options.version:
-        print("wavesim", importlib.metadata.version("wavesim-autodiff"))
     else:
         parser.print_help()
     return 0
@@ -82,6 +80,9 @@ def run_scenario(
     )
     if add_options is not None:
         add_options(parser)
+    parser.add_argument(
+        "--seed", type=whole_number(0), default=0, metavar="N", help="of the random numbers (0)"
+    )
     parser.add_argument(
         "--out", type=Path, default="outputs", metavar="DIR", help="folder for results (outputs)"
     )

@@ -85,8 +85,7 @@ def _pictures(series: Series, shader: Shader, palette: np.ndarray) -> Iterator[n
     if (scale := color_scale(series, shader)) is not None:
         bar = ax.inset_axes((1 + 14 / width, 0, 16 / width, 1))
         figure.colorbar(scale, cax=bar, label=series.label(series.name))
-    caption = ax.text(1, 1 + 8 / height, series.caption(len(series) - 1), ha="right", animated=True)
-    caption.set_transform(ax.transAxes)
+    caption = ax.set_title(series.caption(len(series) - 1), animated=True)
     canvas.draw()
 
     left, bottom, right, top = ax.get_tightbbox().padded(_PADDING).extents  # type: ignore[union-attr]
@@ -101,7 +100,8 @@ def _pictures(series: Series, shader: Shader, palette: np.ndarray) -> Iterator[n
             line.set_ydata(series[index])
             ax.draw_artist(line)
         caption.set_text(series.caption(index))
-        ax.draw_artist(caption)
+        for artist in (caption, *ax.spines.values()):
+            ax.draw_artist(artist)
         yield pixels[crop].copy()
 
 

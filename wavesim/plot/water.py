@@ -23,11 +23,11 @@ _COLORMAP = LinearSegmentedColormap.from_list(
         (1.00, "#fffef4"),
     ],
 )
-_GIF_LEVELS = 40
+_GIF_LEVELS = 32
 _SUN = (-0.6, -0.8)  # its direction in the picture, as (right, down)
 _GLINT_TILT = 0.42  # the slope that mirrors the sun into the eye
 _REFRACTION = 14.0  # pixels that the bed shifts under a slope of 1
-_PEBBLE = 24  # pixels
+_PEBBLE = 30  # pixels
 _SAMPLE_FRAMES = 12
 
 
@@ -72,7 +72,7 @@ def _steep_slope(down: np.ndarray, right: np.ndarray) -> float:
     """A slope that few places exceed, so that one splash does not flatten every ripple."""
     slopes = np.hypot(down[::3, ::3], right[::3, ::3])
     slopes = slopes[np.isfinite(slopes)]
-    return max(float(np.percentile(slopes, 97)), float(slopes.max()) / 20) if slopes.size else 0.0
+    return max(float(np.percentile(slopes, 97)), float(slopes.max()) / 40) if slopes.size else 0.0
 
 
 class _Pond:
@@ -81,7 +81,7 @@ class _Pond:
     def __init__(self, width: int, height: int) -> None:
         self._rows, self._columns = np.indices((height, width), dtype=np.float32)
         down, right = self._rows / height - 0.5, self._columns / width - 0.5
-        self._sky = -0.20 * (_SUN[0] * right + _SUN[1] * down) - 0.16 * (right**2 + down**2)
+        self._sky = 0.16 * (_SUN[0] * right + _SUN[1] * down) - 0.16 * (right**2 + down**2)
         self._bed = _pebbles(self._rows, self._columns)
 
     def light(self, right: np.ndarray, down: np.ndarray) -> np.ndarray:
@@ -93,7 +93,7 @@ class _Pond:
         glint = np.maximum(1 - 22 * ((facing - _GLINT_TILT) ** 2 + across**2), 0) ** 2
         grazing = 1 - 1 / length  # steep water mirrors more of the sky, whichever way it faces
         bed = self._refracted_bed(normal_right, normal_down)
-        return 0.37 + self._sky + 0.13 * bed + 0.46 * facing + 0.35 * grazing + 0.42 * glint
+        return 0.37 + self._sky + 0.11 * bed + 0.46 * facing + 0.35 * grazing + 0.42 * glint
 
     def _refracted_bed(self, normal_right: np.ndarray, normal_down: np.ndarray) -> np.ndarray:
         rows = (self._rows + 0.5 - _REFRACTION * normal_down).astype(np.int32)
@@ -115,7 +115,7 @@ def _pebbles(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         offset = (right + 1j * down) * np.exp(1j * random.uniform(0, np.pi))
         radius = _PEBBLE * random.uniform(0.3, 0.8)
         distance = np.hypot(offset.real, offset.imag * random.uniform(1.1, 1.6)) / radius
-        stone = random.uniform(-0.1, 0.7) - 0.5 * distance**3
+        stone = random.uniform(-0.1, 0.7) - 0.4 * distance**2
         stone += 0.3 * (_SUN[0] * right + _SUN[1] * down) / radius
-        bed[near] += np.clip(4 * (1 - distance) + 0.5, 0, 1) * (stone - bed[near])
+        bed[near] += np.clip(2.5 * (1 - distance) + 0.5, 0, 1) * (stone - bed[near])
     return bed

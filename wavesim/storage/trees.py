@@ -83,7 +83,7 @@ def _encode(value: Any, where: Location, arrays: dict[str, np.ndarray]) -> Any:
         items = [_encode(item, (*where, i), arrays) for i, item in enumerate(value)]
         return {"kind": "list" if isinstance(value, list) else "tuple", "items": items}
     if isinstance(value, ws.Variable | ws.Tensor):
-        node = {"kind": "tensor", "data": _add_array(value.numpy(), where, arrays)}
+        node: dict[str, Any] = {"kind": "tensor", "data": _add_array(value.numpy(), where, arrays)}
         if isinstance(value, ws.Variable):
             node = {**node, "kind": "variable", "name": value.name, "trainable": value.trainable}
         return {**node, "weak": value.weak}
