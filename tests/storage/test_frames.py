@@ -201,3 +201,35 @@ def test_a_wrong_layout_leaves_nothing_behind(tmp_path, changes, message):
     with pytest.raises(StorageError, match=message), writer(tmp_path / "run.h5", **changes):
         pass
     assert os.listdir(tmp_path) == []
+
+
+NO_ROOM = """
+import resource, sys
+import numpy as np
+from wavesim.storage import FrameWriter, StorageError, save
+
+def limit_files_to(size):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+def run(limit_once_begun):
+    fields = {"u": ((10_000,), float)}
+    with FrameWriter(sys.argv[1], fields=fields, axes={}, times=np.arange(9)) as frames:
+        limit_files_to(limit_once_begun)
+        for n in range(9):
+            frames.write({"u": np.ones(10_000)})
+
+for attempt in (lambda: run(400_000), lambda: run(0), lambda: save(sys.argv[1], np.ones(10**5))):
+    try:
+        attempt()
+    except StorageError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file sizes")
+def test_running_out_of_room_is_a_clear_error_and_loses_nothing(finished):
+    command = [sys.executable, "-c", NO_ROOM, finished]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert (result.stdout.count("File too large"), result.stderr) == (3, "")
+    with open_frames(finished) as saved:
+        np.testing.assert_array_equal(saved["u"], U)

@@ -6,8 +6,9 @@ kind of file it is.
 
 from __future__ import annotations
 
+import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from wavesim.storage.errors import MissingFileError, StorageError, reading_errors
 
@@ -23,16 +24,18 @@ NUMERIC_KINDS = "biufc"
 _KIND = "wavesim_kind"
 _VERSION = "wavesim_format_version"
 _READERS = {"frames": "wavesim.storage.open_frames", "tree": "wavesim.load"}
+_METADATA_ROOM = 2**16
 _BEST_COMPRESSION = 1032  # the limit of deflate, for files that were repacked by other tools
 
 
-def create_file(path: Path, kind: Kind, **options: Any) -> h5py.File:
-    """Create a stamped file at a path that the caller alone writes to."""
+def create_file(path: Path, kind: Kind, size: int) -> h5py.File:
+    """Create a stamped file for `size` bytes of data, at a path that the caller alone writes to."""
     import h5py
 
+    _check_room(path, size + size // 64 + _METADATA_ROOM)
     # Tracking the order also lifts the 64 kB limit on attributes. HDF5's lock would only keep
-    # readers from watching a run.
-    file = h5py.File(path, "w", track_order=True, locking=False, **options)
+    # readers from watching a run. With no chunk cache, a write that fails raises at once.
+    file = h5py.File(path, "w", track_order=True, locking=False, rdcc_nbytes=0)
     file.attrs[_KIND] = kind
     file.attrs[_VERSION] = FORMAT_VERSION
     return file
@@ -55,6 +58,17 @@ def open_file(path: Path, kind: Kind) -> h5py.File:
             file.close()
             raise
     return file
+
+
+def _check_room(path: Path, needed: int) -> None:
+    """Fail before HDF5 starts, because a file that it cannot close can crash the process."""
+    if needed > (free := shutil.disk_usage(path.parent).free):
+        raise StorageError(
+            f"The file needs {needed / 1e6:,.1f} MB, and {path.parent.absolute()} has "
+            f"{free / 1e6:,.1f} MB free. Write less, or use another disk."
+        )
+    with path.open("wb") as probe:
+        probe.truncate(needed)  # meets any limit on the size of one file
 
 
 def _check_stamp(file: h5py.File, path: Path, kind: Kind) -> None:

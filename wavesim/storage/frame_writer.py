@@ -8,7 +8,6 @@ says how much of it is real.
 from __future__ import annotations
 
 import math
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -31,6 +30,8 @@ FRAME_COUNT = "wavesim_frames_written"
 PLANNED_FRAMES = "wavesim_frames_planned"
 FIELD_NAMES = "wavesim_fields"
 AXIS_NAMES = "wavesim_axes"
+
+_CHUNK_INDEX_BYTES = 64
 
 
 class FrameWriter:
@@ -81,10 +82,9 @@ class FrameWriter:
         partial = self._target.with_name(f"{self._target.stem}.partial{self._target.suffix}")
         with writing_errors(self._target), ExitStack() as held:
             held.enter_context(_claim(self._target))
-            self._check_room()
             partial.unlink(missing_ok=True)  # truncating it would harm whoever has it open
             try:
-                self._file = held.enter_context(create_file(partial, "frames", rdcc_nbytes=0))
+                self._file = held.enter_context(create_file(partial, "frames", self._size()))
                 self._lay_out()
             except BaseException:
                 partial.unlink(missing_ok=True)
@@ -145,14 +145,12 @@ class FrameWriter:
             raise DTypeError(f"Frames of {name!r} are {dtype}, which cannot hold {array.dtype}.")
         return array.astype(dtype, copy=False)
 
-    def _check_room(self) -> None:
-        frame = sum(math.prod(shape) * dtype.itemsize for shape, dtype in self._fields.values())
-        needed, free = frame * len(self._times), shutil.disk_usage(self._target.parent).free
-        if needed > free:
-            raise StorageError(
-                f"{len(self._times):,} frames need {needed / 1e6:,.0f} MB at {self._target}, and "
-                f"the disk has {free / 1e6:,.0f} MB free. Write fewer frames, or use another disk."
-            )
+    def _size(self) -> int:
+        """About how many bytes the file will hold."""
+        fields = [math.prod(shape) * dtype.itemsize for shape, dtype in self._fields.values()]
+        others = [self._times, *self._axes.values(), *self._attributes.values()]
+        frame = sum(fields) + len(fields) * _CHUNK_INDEX_BYTES
+        return frame * len(self._times) + sum(np.asarray(value).nbytes for value in others)
 
     def _lay_out(self) -> None:
         file = self._file

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _STRUCTURE = "wavesim_structure"
 _MAX_DEPTH = 100
+_DATASET_BYTES = 4096  # a header and a chunk index
 
 
 def save(path: PathLike, tree: Any) -> None:
@@ -38,7 +39,8 @@ def save(path: PathLike, tree: Any) -> None:
         raise DTypeError(f"save(path, tree) takes the path first, not a {type(path).__name__}.")
     arrays: dict[str, np.ndarray] = {}
     structure = json.dumps(_encode(tree, (), arrays))
-    with atomic_path(path) as temporary, create_file(temporary, "tree") as file:
+    size = len(structure) + sum(array.nbytes + _DATASET_BYTES for array in arrays.values())
+    with atomic_path(path) as temporary, create_file(temporary, "tree", size) as file:
         file.create_dataset(_STRUCTURE, data=np.bytes_(structure))
         for name, array in arrays.items():
             # The checksum needs chunks, which scalars and empty arrays cannot have.
