@@ -141,7 +141,7 @@ class Robin(Condition):
 
 
 class Layer(Condition):
-    """Extra cells outside the grid, which end at a wall with no flux."""
+    """Extra cells outside the grid, which end at a wall."""
 
     def __init__(self, cells: int = 20) -> None:
         self.cells = whole_number(cells, "A layer's cells", 2)
@@ -155,6 +155,9 @@ class Absorbing(Layer):
 
     It takes its strength from the wave speed and the spacing, so it needs no tuning.
     """
+
+    def reflection(self, distance: ws.Tensor) -> Value:
+        return -1.0  # against a free wall, momentum left in the layer would drift for ever
 
 
 class Sponge(Layer):
@@ -224,4 +227,4 @@ def _as_condition(condition: Any) -> Condition:
 
 def is_even(condition: Condition) -> bool:
     """Whether ghosts are plain copies of their images."""
-    return isinstance(condition, Neumann | Layer) and is_zero(condition.value)
+    return isinstance(condition, Neumann | Sponge) and is_zero(condition.value)

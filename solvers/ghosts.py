@@ -7,7 +7,7 @@ import numpy as np
 
 import wavesim as ws
 
-from .boundaries import Condition, Dirichlet, Faces, Neumann, Periodic, is_even
+from .boundaries import Absorbing, Condition, Dirichlet, Faces, Neumann, Periodic, is_even
 from .mesh import Mesh
 from .values import as_tensor, is_zero
 from .weights import along, span
@@ -32,7 +32,9 @@ def pad_flux(mesh: Mesh, flux: ws.Tensor, axis: int, width: int, faces: Faces) -
     def opposite(condition: Condition, edge: tuple[slice, ...]) -> Condition:
         if isinstance(condition, Periodic):
             return condition
-        return Neumann() if isinstance(condition, Dirichlet) else _FIXED.with_value(flux[edge])
+        if isinstance(condition, Dirichlet | Absorbing):
+            return Neumann()
+        return _FIXED.with_value(flux[edge])
 
     low, high = faces[axis]
     pair = opposite(low, span(axis, 0, 1)), opposite(high, span(axis, -1, None))

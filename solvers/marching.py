@@ -1,7 +1,7 @@
 """The time loop of one run."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,13 @@ _UPDATES, _UPDATES_WITH_PROGRESS = 2**31, 2**28
 # and before its tables of times, signals and records hold this many values.
 _TABLE_SIZE = 2**21
 _STEPS_BETWEEN_LIMIT_CHECKS = 8
+_WORTH_COMPILING = 2**21  # values
+
+
+def once(function: Callable[[Any, Any], Any], t: float, values: Any) -> Any:
+    """Call a part of a stepper outside the loop: compiled, if the arrays are large."""
+    large = sum(leaf.size for leaf in ws.tree.leaves(values)) >= _WORTH_COMPILING
+    return (ws.function(function) if large else function)(t, values)
 
 
 class March:
@@ -53,7 +60,7 @@ class March:
         It stops at every multiple of `stop_every`, and if `brief` often enough to show progress.
         """
         timeline, step, longest = self.timeline, 0, self._longest(brief)
-        carry = self.stepper.start(timeline.start, self.initial)
+        carry = once(self.stepper.start, timeline.start, self.initial)
         yield 0, carry, {k: row[None] for k, row in zip(self.names, self.first_rows, strict=False)}
         while step < timeline.steps:
             # A derivative keeps to its memory budget loop by loop, so it gets the rest as one.

@@ -28,6 +28,8 @@ def total(terms: Iterable[ws.Tensor]) -> ws.Tensor:
 def derivative(mesh: Mesh, field: ws.Tensor, axis: int, degree: int, faces: Faces) -> ws.Tensor:
     """The centred derivative of this degree."""
     stencil, spacing = weights.centred(degree, mesh.order), mesh.spacing[axis]
+    if degree == 2:
+        stencil = weights.curvature(mesh.order, field.dtype)
     if mesh.obstacles is None:
         padded = pad(mesh, field, {axis: len(stencil) // 2}, faces)
         return sweep(padded, stencil, axis) * spacing**-degree
@@ -42,16 +44,20 @@ def derivative(mesh: Mesh, field: ws.Tensor, axis: int, degree: int, faces: Face
 
 
 def laplacian(mesh: Mesh, field: ws.Tensor, faces: Faces) -> ws.Tensor:
-    """The sum of second derivatives, as one convolution."""
+    """The sum of second derivatives, as one convolution for the axes of each spacing."""
     if mesh.obstacles is not None:
         return total(derivative(mesh, field, axis, 2, faces) for axis in range(mesh.ndim))
-    reach, finest = mesh.order // 2, min(mesh.spacing)
-    kernel = np.zeros((2 * reach + 1,) * mesh.ndim)
-    for axis, spacing in enumerate(mesh.spacing):
-        line = tuple(slice(None) if k == axis else reach for k in range(mesh.ndim))
-        kernel[line] += weights.centred(2, mesh.order) * (finest / spacing) ** 2
-    # With the scale left outside, one compiled kernel serves every spacing.
-    return correlate(mesh, field, weights.balanced(kernel, field.dtype), faces) * finest**-2
+    stencil, terms = weights.curvature(mesh.order, field.dtype), []
+    # With the scale left outside, the weights stay exact and one kernel serves every spacing.
+    for spacing in dict.fromkeys(mesh.spacing):
+        shape = [len(stencil) if h == spacing else 1 for h in mesh.spacing]
+        kernel = np.zeros(shape, field.dtype)
+        for axis in np.flatnonzero(np.array(shape) > 1):
+            kernel[tuple(slice(None) if k == axis else n // 2 for k, n in enumerate(shape))] += (
+                stencil
+            )
+        terms.append(correlate(mesh, field, kernel, faces) * spacing**-2)
+    return total(terms)
 
 
 def laplacian_radius(mesh: Mesh) -> float:
@@ -80,7 +86,9 @@ def slope(mesh: Mesh, field: ws.Tensor, axis: int, faces: Faces, stencil: np.nda
 
 def laplacian_flux(mesh: Mesh, field: ws.Tensor, axis: int, faces: Faces) -> ws.Tensor:
     """The slope on cell faces whose two-point derivative is exactly the second derivative."""
-    return slope(mesh, field, axis, faces, weights.as_flux(weights.centred(2, mesh.order)))
+    return slope(
+        mesh, field, axis, faces, weights.as_flux(weights.curvature(mesh.order, field.dtype))
+    )
 
 
 def to_faces(mesh: Mesh, field: ws.Tensor, axis: int, faces: Faces) -> ws.Tensor:

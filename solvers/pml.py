@@ -24,6 +24,9 @@ _PROFILE_POWER = 3
 Derivatives = Mapping[str, tuple[int, Staggering]]
 """An equation's stretched derivatives by name: the axis of each, and where its result lies."""
 
+Factors = Mapping[str, tuple[ws.Tensor, ws.Tensor]]
+"""For each strip, the factors on its memory and on its derivative."""
+
 
 class Strip(NamedTuple):
     """The part of one derivative that lies in one face's layer."""
@@ -80,34 +83,38 @@ class Pml:
                 sigma = crossing_rates[axis] * along(peak_absorption(cells) * ramp, axis, mesh.ndim)
                 self._profiles[strip.name] = sigma, sigma + crossing_rates[axis] * _FREQUENCY_SHIFT
 
-    def recurrence(self, dt: float | None) -> dict[str, tuple[ws.Tensor, ws.Tensor]]:
-        """Each strip's factors on memory and derivative: for a step of `dt`, or else for rates."""
-        factors = {}
+    def rates(self) -> Factors:
+        """The factors that give the memory's rate."""
+        return {k: self._cast(-decay, -sigma) for k, (sigma, decay) in self._profiles.items()}
+
+    def recurrences(self, dt: float) -> tuple[Factors, Factors, Factors]:
+        """The factors that enter a leapfrog run, take one of its steps, and leave it.
+
+        In a layer, velocity plus memory over `sigma` never changes, and anything but zero would
+        drift. Entering and leaving are half steps that keep this sum, whatever `dt` is.
+        """
+        enter, step, leave = {}, {}, {}
         for name, (sigma, decay) in self._profiles.items():
-            if dt is None:
-                on_memory, on_derivative = -decay, -sigma
-            else:
-                loss = ws.expm1(-decay * dt)
-                on_memory, on_derivative = 1 + loss, loss * sigma / decay
-            factors[name] = ws.astype(on_memory, self.dtype), ws.astype(on_derivative, self.dtype)
-        return factors
+            # Rounded first, or with a short step the rounding would outweigh the shift.
+            kept = ws.astype(ws.astype(ws.exp(-decay * dt), self.dtype), ws.float64)
+            fed, scale = (kept - 1) * sigma / decay, decay * dt / ws.expm1(decay * dt)
+            enter[name] = self._cast(2 * kept / (scale * (1 + kept)), fed / (1 + kept))
+            step[name] = self._cast(kept, fed)
+            leave[name] = self._cast(scale * (1 + kept) / (2 * kept), -scale * fed / (2 * kept))
+        return enter, step, leave
+
+    def _cast(self, on_memory: ws.Tensor, on_derivative: ws.Tensor) -> tuple[ws.Tensor, ws.Tensor]:
+        return ws.astype(on_memory, self.dtype), ws.astype(on_derivative, self.dtype)
 
 
 class Stretch:
     """Stretches the derivatives of one evaluation of an equation, and gathers the memory's changes.
 
-    `factors` comes from `Pml.recurrence`. With `advance`, `changes` holds the memory one step on,
-    and that is what is used. Otherwise the memory is used as it is, and `changes` holds its rates.
+    `changes` is what `factors` make of the memory. With `advance` that is also what stretches the
+    derivatives, and otherwise the memory is used as it stands.
     """
 
-    def __init__(
-        self,
-        pml: Pml,
-        memory: State,
-        factors: Mapping[str, tuple[ws.Tensor, ws.Tensor]],
-        *,
-        advance: bool,
-    ) -> None:
+    def __init__(self, pml: Pml, memory: State, factors: Factors, *, advance: bool) -> None:
         self.pml, self.changes = pml, dict[str, ws.Tensor]()
         self._memory, self._factors, self._advance = memory, factors, advance
 

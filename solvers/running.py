@@ -15,7 +15,7 @@ from .equations.base import BaseEquation
 from .integrators import Integrator
 from .integrators.adaptive import Adaptive
 from .integrators.base import Stepper
-from .marching import March
+from .marching import March, once
 from .records import BaseRecord
 from .snapshots import Snapshots
 from .spectrum import Spectrum
@@ -109,7 +109,7 @@ class Run:
         timeline, stepper = self.timeline, self.stepper
         t = timeline.time(timeline.steps)
         if not timeline.remainder:
-            return stepper.state(t, carry)
+            return once(stepper.state, t, carry)
         if isinstance(stepper, Adaptive):
             carry = stepper.pass_time(timeline.end, carry)
         else:

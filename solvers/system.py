@@ -67,7 +67,7 @@ class WaveSystem(System):
         on_velocities = Damping({velocities[name]: rate for name, rate in damping.items()})
         super().__init__(self._first_order, on_velocities)
         self.velocities, self.gains, self.injections, self.pml = velocities, gains, injections, pml
-        self._forces, self._memory_rates = forces, pml.recurrence(None)
+        self._forces, self._memory_rates = forces, pml.rates()
 
     def strengths(self, t: Value) -> State:
         """The sources' signals, by field, at one time or at a vector of times."""
@@ -84,12 +84,8 @@ class WaveSystem(System):
             forces[name] = Force(bulk, (*patches, injection.patch(strengths[name])))
         return forces
 
-    def frozen(self, state: State) -> Stretch:
-        """Stretching by the memory in `state` as it stands."""
-        return Stretch(self.pml, state, self._memory_rates, advance=False)
-
     def _first_order(self, t: Value, state: State) -> State:
-        stretch, rates = self.frozen(state), {}
+        stretch, rates = Stretch(self.pml, state, self._memory_rates, advance=False), {}
         for name, (bulk, patches) in self.forces(t, state, self.strengths(t), stretch).items():
             gain, velocity = self.gains[name], self.velocities[name]
             rates[name], rates[velocity] = state[velocity], add_patches(gain * bulk, patches, gain)

@@ -64,17 +64,16 @@ def largest_gain(weights: np.ndarray) -> float:
     return float(np.abs(weights).sum())
 
 
-def balanced(kernel: np.ndarray, dtype: Any) -> np.ndarray:
-    """Round a symmetric kernel to `dtype` so that it still sums to exactly zero.
+def curvature(order: int, dtype: Any) -> np.ndarray:
+    """The second derivative's weights, rounded so that `dtype` holds them and their sums exactly.
 
-    Plain rounding leaves a sum near 1e-7 in float32, on which a level surface grows exponentially.
+    Plain rounding leaves a sum near 1e-7 in float32. On that a level surface grows exponentially,
+    and so does the field in an absorbing layer, whose terms must cancel the Laplacian's.
     """
-    centre = tuple(size // 2 for size in kernel.shape)
-    quantum = float(np.spacing(np.abs(kernel[centre]).astype(dtype)))
-    rounded = np.round(kernel / quantum) * quantum
-    rounded[centre] = 0
-    rounded[centre] = -rounded.sum()
-    return rounded.astype(dtype)
+    quantum, reach = 8 * float(np.finfo(dtype).eps), order // 2
+    side = np.round(centred(2, order)[reach + 1 :] / quantum) * quantum
+    side[0] = 1 - side[1:] @ np.arange(2, reach + 1) ** 2
+    return np.concatenate([side[::-1], [-2 * side.sum()], side])
 
 
 def along(vector: Any, axis: int, ndim: int) -> Any:

@@ -77,12 +77,12 @@ class Wave(WaveEquation):
     ) -> Iterator[Patch]:
         """What stretching adds to the Laplacian, worked out on the strips alone."""
         grid, strips = self.grid, stretch.pml.strips
-        stencil, per_cell = weights.centred(2, grid.order), 1 / grid.spacing[axis]
+        stencil = weights.curvature(grid.order, u.dtype)
         for inner, outer in zip(strips[f"slope {axis}"], strips[f"curvature {axis}"], strict=True):
             padded = pad(grid, u, {axis: grid.order // 2}, faces)
             window = padded[span(axis, outer.start, outer.stop + grid.order)]
-            slope = sweep(window, weights.as_flux(stencil), axis) * per_cell
-            extra = difference(stretch.correction(inner, slope), axis) * per_cell
-            curvature = sweep(window, weights.balanced(stencil, u.dtype), axis) * per_cell**2
-            extra += stretch.correction(outer, curvature + extra)
-            yield Patch(span(axis, outer.start, outer.stop), extra)
+            slope = sweep(window, weights.as_flux(stencil), axis)
+            extra = difference(stretch.correction(inner, slope), axis)
+            extra += stretch.correction(outer, sweep(window, stencil, axis) + extra)
+            # Scaled last and as the Laplacian is, so that the two can cancel exactly.
+            yield Patch(span(axis, outer.start, outer.stop), extra * grid.spacing[axis] ** -2)

@@ -116,9 +116,9 @@ class WaveEquation(BaseEquation):
         return pml.memory_shapes(self.grid, self.stretched())
 
     def into_layers(self, name: str, field: ws.Tensor) -> ws.Tensor:
-        if name in self.velocities or self.grid.full_shape == self.grid.shape:
-            return self.grid.extend(field)
-        return ws.pad(field, self.grid.layers)  # nothing in a layer would stop a steady drift
+        # Layers start at rest: whatever started inside one would never be absorbed.
+        grid = self.grid
+        return field if grid.full_shape == grid.shape else ws.pad(field, grid.layers)
 
     def _damping(self, name: str, crossing_rates: list[Value]) -> Value:
         grid, staggering, rate = self.grid, self.staggering.get(name, ()), self.damping

@@ -12,7 +12,7 @@ from ..errors import SetupError
 from ..pml import Stretch
 from ..sources import add_patches
 from ..spectrum import Spectrum
-from ..system import Force, System, WaveSystem
+from ..system import System, WaveSystem
 from ..values import State, Value, choose, is_zero
 from .base import Integrator, OneStep, Stepper
 
@@ -105,27 +105,26 @@ class _TwoLevels(Stepper):
 
     def __init__(self, system: WaveSystem, dt: float) -> None:
         self.system, self.dt = system, dt
-        self.recurrence = system.pml.recurrence(dt)
+        self.entering, self.stepping, self.leaving = system.pml.recurrences(dt)
         self.damping = {u: system.damping.rates.get(v, 0.0) for u, v in system.velocities.items()}
         self.coasting = {name: coasting(rate, dt) for name, rate in self.damping.items()}
         self.gains = {u: system.gains[u] * (c.reach * dt * dt) for u, c in self.coasting.items()}
 
     def start(self, t: float, state: State) -> _Levels:
         now = {name: state[name] for name in self.system.velocities}
-        memory = {name: state[name] for name in self.recurrence}
+        stretch = Stretch(self.system.pml, state, self.entering, advance=True)
+        pushes = self._pushes(t, now, stretch)
         ahead = {
-            name: now[name] + self.coasting[name].reach * self.dt * state[velocity] + push
-            for (name, velocity), push in zip(
-                self.system.velocities.items(), self._pushes(t, now, memory), strict=True
-            )
+            u: now[u] + self.coasting[u].reach * self.dt * state[velocity] + pushes[u]
+            for u, velocity in self.system.velocities.items()
         }
-        return _Levels(now, ahead, memory)
+        return _Levels(now, ahead, stretch.changes)
 
     def inputs(self, ends: np.ndarray) -> State:
         return self.system.strengths(ends)
 
     def step(self, t: Value, carry: _Levels, inputs: State) -> _Levels:
-        stretch = Stretch(self.system.pml, carry.memory, self.recurrence, advance=True)
+        stretch = Stretch(self.system.pml, carry.memory, self.stepping, advance=True)
         forces = self.system.forces(t + self.dt, carry.ahead, inputs, stretch)
         following = {}
         for name, u in carry.ahead.items():
@@ -134,28 +133,27 @@ class _TwoLevels(Stepper):
                 change = self.coasting[name].kept * change
             bulk, patches = forces[name]
             following[name] = add_patches(u + (change + gain * bulk), patches, gain)
-        memory = {name: stretch.changes[name] for name in carry.memory}
-        return _Levels(carry.ahead, following, memory)
+        return _Levels(carry.ahead, following, stretch.changes)
 
     def state(self, t: Value, carry: _Levels, names: Collection[str] | None = None) -> State:
         if names is not None and all(name in carry.now for name in names):
             return carry.now
-        pushes = self._pushes(t, carry.now, carry.memory)
+        stretch = Stretch(self.system.pml, carry.memory, self.leaving, advance=False)
+        pushes = self._pushes(t, carry.now, stretch)
         velocities = {
-            velocity: (carry.ahead[u] - carry.now[u] - push) / (self.coasting[u].reach * self.dt)
-            for (u, velocity), push in zip(self.system.velocities.items(), pushes, strict=True)
+            velocity: (carry.ahead[u] - carry.now[u] - pushes[u])
+            / (self.coasting[u].reach * self.dt)
+            for u, velocity in self.system.velocities.items()
         }
-        return carry.now | velocities | carry.memory
+        return carry.now | velocities | stretch.changes
 
     def fields(self, carry: _Levels) -> State:
         return carry.ahead
 
-    def _pushes(self, t: Value, now: State, memory: State) -> list[Value]:
+    def _pushes(self, t: Value, now: State, stretch: Stretch) -> State:
         """How far the present force moves each field from rest in one step."""
-        system = self.system
-        forces = system.forces(t, now, system.strengths(t), system.frozen(memory))
-        return [self._push(name, forces[name]) for name in system.velocities]
-
-    def _push(self, name: str, force: Force) -> Value:
-        gain = self.system.gains[name] * (self.coasting[name].push * self.dt * self.dt)
-        return add_patches(gain * force.bulk, force.patches, gain)
+        system, pushes = self.system, {}
+        for name, (bulk, patches) in system.forces(t, now, system.strengths(t), stretch).items():
+            gain = system.gains[name] * (self.coasting[name].push * self.dt * self.dt)
+            pushes[name] = add_patches(gain * bulk, patches, gain)
+        return pushes

@@ -82,7 +82,14 @@ def test_a_layer_is_stable_for_a_hundred_thousand_steps(equation, order, dtype, 
         result = simulation.run(result, steps=25_000)
         peaks.append(np.abs(result.state[wave.fields[0]].numpy()).max())
     record_property("peaks", peaks)
-    assert peaks[-1] <= peaks[0] < 0.05
+    assert max(peaks) < 1e-3  # from noise that peaks near 3
+
+
+def test_nothing_drifts_after_a_rough_start_or_a_shorter_step():
+    grid = pde.Grid(30, order=8, boundary=pde.Absorbing(6))
+    simulation = pde.Simulation(pde.Wave(grid), dt=0.5)
+    rough = simulation.run(np.cos(grid.axes[0]), until=6.2)
+    assert np.abs(simulation.run(rough, steps=5000).state["u"].numpy()).max() < 0.01
 
 
 def test_a_sponge_absorbs_waves():

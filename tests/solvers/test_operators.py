@@ -139,11 +139,10 @@ def test_own_stencil_equals_padding_axis_by_axis(shape, size):
 
 @pytest.mark.parametrize("order", ORDERS)
 def test_a_level_surface_has_no_curvature_in_float32(order):
-    grid = pde.Grid((9, 9), spacing=(0.3, 0.7), order=order, dtype=ws.float32)
+    grid = pde.Grid((9, 9, 9), spacing=(0.5, 0.5, 0.5), order=order, dtype=ws.float32)
     impulse = np.zeros(grid.shape)
-    impulse[4, 4] = 1
-    response = (grid.laplacian(impulse) * 0.09).numpy()
-    assert abs(response.sum(dtype=float)) < 3e-7
+    impulse[4, 4, 4] = 1
+    assert grid.laplacian(impulse).numpy().sum(dtype=float) == 0
     assert not grid.laplacian(np.ones(grid.shape)).numpy().any()
 
 
