@@ -83,7 +83,7 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     if kind in _SEQUENCES:
         return kind(items)
     if kind in _MAPPINGS:
-        return (dict if kind is defaultdict else kind)(zip(keys, items, strict=True))
+        return (OrderedDict if kind is OrderedDict else dict)(zip(keys, items, strict=True))
     if kind is type(None):
         return None
     if issubclass(kind, tuple):

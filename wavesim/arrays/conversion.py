@@ -20,7 +20,6 @@ ArrayLike = Any  # A tensor, variable, NumPy array, number, or nested list of th
 Axes = int | Sequence[int] | None
 F = TypeVar("F", bound=Callable[..., Any])
 _NUMBERS = {float: dtypes.FLOAT, int: dtypes.INT, bool: dtypes.BOOL}
-_WEAK: dict[str, dtypes.Kind] = {"f": float, "i": int, "b": dtypes.BOOL}
 
 
 def array_function(*numpy_names: str) -> Callable[[F], F]:
@@ -92,17 +91,14 @@ def with_weakness(x: Tensor, weak: bool) -> Tensor:
     return x if x.weak == weak else _alias(x, weak)
 
 
-def kind_of(x: Tensor) -> dtypes.Kind:
-    return _WEAK[x.dtype.kind] if x.weak else x.dtype
-
-
 def promote(items: Iterable[ArrayLike], function: Any = None) -> tuple[list[Tensor], bool]:
     """`items` as tensors of one dtype, and whether all were weak.
 
     With a NumPy ufunc, the dtype is the one that it computes in.
     """
     operands: list[Any] = []
-    kinds, weak = [], True
+    kinds: list[dtypes.Kind] = []
+    weak = True
     for item in items:
         if type(item) is float or type(item) is int:
             kinds.append(type(item))
@@ -111,7 +107,7 @@ def promote(items: Iterable[ArrayLike], function: Any = None) -> tuple[list[Tens
                 item = Tensor(numeric_array(item, copy=False))  # Nothing will keep it.
             elif type(item) is not Tensor:
                 item = asarray(item)
-            kinds.append(kind_of(item))
+            kinds.append(dtypes.kind_of(item))
             weak = weak and item.weak
         operands.append(item)
     dtype = dtypes.common(*kinds) if function is None else dtypes.computed_in(function, *kinds)

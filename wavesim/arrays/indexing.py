@@ -12,7 +12,6 @@ from wavesim.arrays.conversion import (
     as_axis,
     asarray,
     broadcast_shapes,
-    kind_of,
 )
 from wavesim.arrays.maths import where
 from wavesim.arrays.shaping import broadcast_to, expand_dims, ravel
@@ -61,9 +60,9 @@ def _in_bounds(index: Tensor, axis: int, size: int) -> Tensor:
     message = f"Index {{}} is out of bounds for axis {axis} of size {size}."
     known = index._data
     if known is not None:
-        outside = known[(known < -size) | (known >= size)]
-        if outside.size:
-            raise IndexError(message.format(outside[0]))
+        wrong = known[(known < -size) | (known >= size)]
+        if wrong.size:
+            raise IndexError(message.format(wrong[0]))
         known = known.astype(dtypes.INT)
         return asarray(np.where(known < 0, known + size, known))
     index = convert(index, dtypes.INT)
@@ -174,7 +173,7 @@ class _Items:
 
     def _changed(self, value: ArrayLike, *, add: bool) -> Tensor:
         x, index, value = self._x, self._index, asarray(value)
-        if not np.can_cast(dtypes.common(kind_of(value), x.dtype), x.dtype, "same_kind"):
+        if not dtypes.can_hold(x.dtype, value):
             raise DTypeError(
                 f"Cannot put {value.dtype} values into a tensor of {x.dtype} without losing them. "
                 "Convert one of the two with ws.astype."

@@ -219,8 +219,8 @@ def pad(
     fills = convert(asarray(constant_values), x.dtype)
     for axis, (before, after) in enumerate(widths):
         if mode == "constant":
-            ends = [fills] * 2 if not fills.shape else broadcast_to(fills, (x.ndim, 2))[axis]
-            x = _between(x, axis, *ends, before, after)
+            low, high = broadcast_to(fills, (x.ndim, 2))[axis] if fills.shape else (fills, fills)
+            x = _between(x, axis, low, high, before, after)
         elif before or after:
             x = _extended(x, axis, mode, before, after)
     return x

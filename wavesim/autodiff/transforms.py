@@ -32,7 +32,7 @@ def differentiable(leaf: Any, name: str) -> Tensor:
 def matching(
     structure: tree.Structure, given: Any, like: Sequence[Tensor], what: str
 ) -> Derivatives:
-    """The leaves of the tangents or cotangents `given`, checked against the tensors they go with."""
+    """The leaves of the tangents or cotangents `given`, checked against their tensors."""
     leaves = tree.flatten_like(structure, given, f"The {what}")
     found: list[Tensor | None] = []
     for path, leaf, tensor in zip(tree.paths(structure, what), leaves, like, strict=True):

@@ -29,7 +29,7 @@ class Read(NamedTuple):
     """An item of `value`, which is needed at the kernel's positions in `box`."""
 
     value: Value
-    index: Index
+    item: Index
     box: Box
 
 

@@ -98,11 +98,10 @@ class _Fusion:
             self._load(value, None)
 
     def _use(self, group: Group, wanted: Iterable[Read | None]) -> None:
-        for item in wanted:
-            if item is not None:
-                uses = self._uses[item.value].setdefault(group, {})
-                group.code += item.index not in uses
-                uses[item.index] = hull(uses.get(item.index, item.box), item.box)
+        for value, index, box in filter(None, wanted):
+            uses = self._uses[value].setdefault(group, {})
+            group.code += index not in uses
+            uses[index] = hull(uses.get(index, box), box)
 
     def _load(self, value: Value, source: Group | None) -> None:
         """Every group that uses `value` reads it from memory, after `source` has stored it."""
@@ -203,7 +202,8 @@ class _Fusion:
             return None
         if copies == len(uses):
             return "several nests read it" if len(uses) > 1 else "it is broadcast"
-        return f"{'a stencil' if value in self._shifting else 'costly work'} is read at {copies} offsets"
+        what = "a stencil" if value in self._shifting else "costly work"
+        return f"{what} is read at {copies} offsets"
 
     def _home(self, node: Node, near: list[Group]) -> Group:
         """The group that stores the result of `node`: one of the same shape, if that is legal."""

@@ -188,7 +188,7 @@ class _Builder:
             by_offset = {offset: part for (offset, _), part in zip(taps, parts, strict=True)}
             return weighted_sum(taps, by_offset.__getitem__, self._combine)
         if isinstance(op, Elementwise):
-            # Only the zeros of padding are folded away: `-0.0 + 0.0` on scalars keeps its sign rule.
+            # Only the zeros of padding are folded away, so `-0.0 + 0.0` is still zero.
             padding = all(value.shape for value in node.inputs)
             return (terms.apply if padding else terms.exactly)(op, *parts, dtype=dtype)
         return parts[0]

@@ -84,8 +84,8 @@ def choose(steps: int, storage: Storage, budget: int | None, share: float) -> Sc
         enough = (2 * (8 * storage.snapshot + storage.step)) / share
         raise GradientError(
             f"A memory budget of {settings.format_bytes(total / share)} is too small for the "
-            f"gradient of {steps} steps, whose state takes {settings.format_bytes(storage.snapshot)}"
-            f". Allow at least {settings.format_bytes(enough)} with ws.options(memory=...)."
+            f"gradient of {steps} steps, each with {settings.format_bytes(storage.snapshot)} of "
+            f"state. Allow at least {settings.format_bytes(enough)} with ws.options(memory=...)."
         )
     return best
 

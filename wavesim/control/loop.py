@@ -119,7 +119,7 @@ class _Loop(Nested):
 
 
 class _Reverse(Nested):
-    """From a loop's inputs and the cotangents of its `varied` carry, to those of its varied inputs."""
+    """From a loop's inputs and its `varied` carry's cotangents, to its varied inputs'."""
 
     def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
         return chosen(types, params["varied"])

@@ -12,7 +12,17 @@ _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64
 SUPPORTED = {np.dtype(name): np.dtype(name) for name in ("bool", *_INTEGERS, "float32", "float64")}
 
 # A dtype, or Python's own `int` or `float` for a weak value, which yields to any dtype of its kind.
-Kind = np.dtype | type
+Kind = Any
+_WEAK = {"f": float, "i": int, "b": BOOL}
+
+
+def kind_of(tensor: Any) -> Kind:
+    return _WEAK[tensor.dtype.kind] if tensor.weak else tensor.dtype
+
+
+def can_hold(dtype: np.dtype, tensor: Any) -> bool:
+    """Whether converting `tensor` to `dtype` would at most round it, as assigning does in NumPy."""
+    return np.can_cast(common(kind_of(tensor), dtype), dtype, "same_kind")
 
 
 def checked(dtype: Any) -> np.dtype:

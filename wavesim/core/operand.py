@@ -159,14 +159,10 @@ class Operand:
         return FUNCTIONS["reshape"](self, shape[0] if len(shape) == 1 else shape)
 
     def __eq__(self, other: object) -> "Tensor":  # type: ignore[override]
-        if other is None or isinstance(other, str):
-            return NotImplemented
-        return FUNCTIONS["equal"](self, other)
+        return FUNCTIONS["equal"](self, other) if _is_array_like(other) else NotImplemented
 
     def __ne__(self, other: object) -> "Tensor":  # type: ignore[override]
-        if other is None or isinstance(other, str):
-            return NotImplemented
-        return FUNCTIONS["not_equal"](self, other)
+        return FUNCTIONS["not_equal"](self, other) if _is_array_like(other) else NotImplemented
 
     __hash__ = object.__hash__
     __add__, __radd__ = _operators("add")
@@ -202,6 +198,10 @@ class Operand:
     argmin = _method("argmin")
     any = _method("any")
     all = _method("all")
+
+
+def _is_array_like(item: object) -> bool:
+    return isinstance(item, Operand | int | float | list | tuple) or hasattr(item, "__array__")
 
 
 def _with_numpy(function: Callable[..., Any], name: str, arguments: Any, options: Any) -> Any:

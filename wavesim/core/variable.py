@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from wavesim.core import dtypes
 from wavesim.core.concrete import peek
 from wavesim.core.dispatch import state
@@ -69,8 +67,7 @@ class Variable(Operand):
                 "Reshape or broadcast the value, or make a new Variable."
             )
         if tensor.dtype != self.dtype:
-            kind = type(np.zeros((), tensor.dtype).item()) if tensor.weak else tensor.dtype
-            if not np.can_cast(dtypes.common(kind, self.dtype), self.dtype, "same_kind"):
+            if not dtypes.can_hold(self.dtype, tensor):
                 raise DTypeError(
                     f"Cannot assign {tensor.dtype} values to {self.label}, which holds "
                     f"{self.dtype}. Convert with ws.astype, or make the Variable from floats."
@@ -84,7 +81,7 @@ class Variable(Operand):
         """What messages call this variable."""
         return "the Variable" if self.name is None else f"Variable {self.name!r}"
 
-    def __iadd__(self, change: Any) -> "Variable":
+    def __iadd__(self, change: Any) -> Tensor:
         raise TypeError(
             f"`+=` and the like would replace {self.label} by a plain tensor. "
             "Use assign, assign_add or assign_sub."

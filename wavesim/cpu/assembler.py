@@ -92,7 +92,7 @@ class Assembler:
     def _kernel(self, kernel: Kernel) -> list[Array]:
         program, sources = self._program, [self._arrays[value] for value in kernel.sources]
         if kernel.base is not None:
-            results = [program.writable(*self._taken([kernel.base], kernel.sources))]
+            results = [program.writable(self._taken([kernel.base], kernel.sources)[0])]
         else:
             spare = [value for value in self._dying if self._arrays[value].owned]
             results = [self._result(kernel, value, spare) for value in kernel.results]

@@ -23,13 +23,14 @@ from numba.core.compiler_lock import global_compiler_lock
 from wavesim.cpu.host import target
 
 _SIGNATURE = "int64(int64, int64, int64, int64)"
+_COMPILED_IN = ("addressing", "machine", "native", "simd", "threads")
 _loaded: dict[str, Any] = {}  # Never emptied: programs hold the addresses of these.
 compiled_count = 0  # How many entries this process has had to compile.
 
 
 @functools.cache
 def _toolchain() -> bytes:
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    sources = [Path(__file__).with_name(f"{name}.py").read_bytes() for name in _COMPILED_IN]
     versions = repr((numba.__version__, sys.version, target())).encode()
     return hashlib.sha256(b"".join([versions, *sources])).digest()
 
@@ -37,7 +38,12 @@ def _toolchain() -> bytes:
 @functools.cache
 def _scratch() -> Path:
     path, owner = Path(tempfile.mkdtemp(prefix="wavesim-")), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(path, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:  # Not in a forked child.
+            shutil.rmtree(path, ignore_errors=True)
+
     return path
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import struct
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ class Executable:
         program.emit(machine.END, 0, 0)
         self._code = program.table(program.code)
         self._size_classes = frozenset(program.size_classes)
-        self._pack = struct.Struct(f"{3 + len(types)}q").pack_into
+        self._pack: Any = struct.Struct(f"{3 + len(types)}q").pack_into
 
     def __call__(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         program, workspace = self._program, local.workspace

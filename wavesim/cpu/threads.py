@@ -9,6 +9,7 @@ import atexit
 import ctypes
 import os
 import threading
+from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
@@ -91,7 +92,7 @@ def work(crew: int, part: int) -> int:
             spins = 0
 
 
-def _python_function(name: str, *arguments: type) -> ctypes._CFuncPtr:
+def _python_function(name: str, *arguments: type) -> Any:
     return ctypes.PYFUNCTYPE(ctypes.c_void_p, *arguments)((name, ctypes.pythonapi))
 
 
@@ -127,10 +128,10 @@ class Crew:
         self._growing = threading.Lock()
         self.size = 1
         self._desks[:] = 0
-        functions = [ctypes.cast(f, ctypes.c_void_p).value for f in (_acquire, _release)]
+        functions: list[Any] = [ctypes.cast(f, ctypes.c_void_p).value for f in (_acquire, _release)]
         self._desks[0, [_SIZE, _ACQUIRE, _RELEASE, _HELD]] = 1, *functions, _held_lock()
 
-    def grow(self, size: int, worker: ctypes._CFuncPtr) -> None:
+    def grow(self, size: int, worker: Any) -> None:
         """Have `size` threads, counting the caller. Each new one calls `worker(crew, part)`."""
         with self._growing:
             for part in range(self.size, min(size, MOST_THREADS)):

@@ -145,6 +145,7 @@ def _test(name: str, template: str) -> Elementwise:
 _REST = "fmod({0}, {1})"
 _WRAPS = f"({_REST} != 0) & (({_REST} < 0) != ({{1}} < 0))"
 _QUOTIENT = f"rint(({{0}} - {_REST}) / {{1}})"
+_FLOORED = f"select({_WRAPS}, {_QUOTIENT} - 1, {_QUOTIENT})"
 
 # fmt: off
 ALIAS = Elementwise("alias", lambda x: x, "{0}", _same, cost=0)
@@ -189,8 +190,7 @@ PUBLIC = [
     Elementwise("remainder", np.remainder, f"select({_WRAPS}, {_REST} + {{1}}, {_REST})",
                 _same, _slope(lambda r, x, y: -(x // y)), cost=SLOW),
     Elementwise("floor_divide", np.floor_divide,
-                f"select({{1}} == 0, {{0}} / {{1}}, select({_WRAPS}, {_QUOTIENT} - 1, {_QUOTIENT}))",
-                _flat, _flat, cost=SLOW),
+                f"select({{1}} == 0, {{0}} / {{1}}, {_FLOORED})", _flat, _flat, cost=SLOW),
     _transcendental("exp", lambda r, x: r),
     _transcendental("expm1", lambda r, x: r + 1),
     _transcendental("log", lambda r, x: 1 / x),

@@ -4,11 +4,10 @@ import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
-
-from wavesim.arrays.conversion import asarray, kind_of, with_weakness
+from wavesim.arrays.conversion import asarray, with_weakness
 from wavesim.control.loop import COUNT, loop
 from wavesim.core import dtypes
+from wavesim.core.dtypes import kind_of
 from wavesim.core.graph import Type
 from wavesim.core.tensor import Tensor
 from wavesim.core.trace import Trace
@@ -126,7 +125,7 @@ def _settled(start: Tensor, result: Tensor, name: str) -> Tensor:
         )
     weak = start.weak and result.weak
     dtype = dtypes.common(kind_of(start), kind_of(result)) if result.weak else result.dtype
-    if not np.can_cast(dtypes.common(kind_of(start), dtype), dtype, "same_kind"):
+    if not dtypes.can_hold(dtype, start):
         dtype = dtypes.common(start.dtype, dtype)  # Never round the start to whole numbers.
     return with_weakness(convert(start, dtype), weak)
 

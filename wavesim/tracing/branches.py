@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from wavesim import tree
-from wavesim.arrays.conversion import asarray, kind_of, with_weakness
+from wavesim.arrays.conversion import asarray, with_weakness
 from wavesim.control.call import COND
 from wavesim.core import dtypes
 from wavesim.core.dispatch import bind
+from wavesim.core.dtypes import kind_of
 from wavesim.core.graph import Graph
 from wavesim.core.tensor import Tensor
 from wavesim.core.trace import Trace, is_tracing

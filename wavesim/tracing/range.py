@@ -29,7 +29,8 @@ class range(CompiledIterable):
     """
 
     def __init__(self, start: Any, stop: Any = None, step: int = 1) -> None:
-        self.start, self.stop = (0, start) if stop is None else (start, stop)
+        self.start: Any = 0 if stop is None else start
+        self.stop: Any = start if stop is None else stop
         self.step = operator.index(step)
         if self.step == 0:
             raise ValueError("The step of a range must not be zero.")

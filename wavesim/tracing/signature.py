@@ -36,7 +36,7 @@ def is_run_time(leaf: Any) -> bool:
 
 def classify(leaves: Sequence[Any]) -> tuple[list[Hashable], list[Any]]:
     """A key for each leaf, and the run-time leaves as tensors, arrays or floats."""
-    keys: list[Hashable] = []
+    keys: list[Any] = []
     values = []
     for leaf in leaves:
         kind = type(leaf)
@@ -72,7 +72,7 @@ class Signature:
     def flatten(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> tuple[Sequence[Any], tree.Structure | None]:
-        """The leaves of a call, and their structure unless they are just its positional arguments."""
+        """The leaves of a call, and their structure unless they are just its arguments."""
         spelling = (len(arguments), *keywords)
         if spelling not in self._layouts:
             self._layouts[spelling] = self._layout(len(arguments), list(keywords))
@@ -88,7 +88,7 @@ class Signature:
     def _layout(self, count: int, names: list[str]) -> Any:
         places = {name: count + place for place, name in enumerate(names)}
         bound = self._signature.bind(*range(count), **places)
-        defaults = []
+        defaults: list[Any] = []
         for name, parameter in self._signature.parameters.items():
             if name not in bound.arguments and parameter.default is not parameter.empty:
                 bound.arguments[name] = count + len(names) + len(defaults)
