@@ -6,7 +6,7 @@ where the image lies as far inside the boundary as the ghost lies outside.
 
 import copy
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, Self, TypeAlias
 
@@ -37,7 +37,9 @@ def at_time(t: Value) -> Iterator[None]:
     """Let operators find the time for boundary values while an equation is evaluated."""
     token = _time.set(t)
     try:
-        yield
+        # A compiled function of the user's would keep the time that it was first traced at.
+        with nullcontext() if ws.is_tracing() else ws.options(eager=True):
+            yield
     finally:
         _time.reset(token)
 

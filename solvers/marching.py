@@ -158,7 +158,7 @@ class March:
         first = ws.argmax(too_fast)
         message = (
             f"By step {{}} the state had changed so much that dt={dt:.6g} was above the stable "
-            "limit of {}. Pass a smaller dt."
+            "limit of {:.6g}. Pass a smaller dt."
         )
         details = (start // every + 1 + first) * every, limit / radii[first]
         return require(value, ~ws.any(too_fast), message, *details, error=StabilityError)

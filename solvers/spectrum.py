@@ -12,7 +12,7 @@ from .values import State, Value
 
 DECAYING = (-1 + 0j,)
 OSCILLATING = (1j,)
-_ITERATIONS = 60
+_ITERATIONS, _AVERAGED = 60, 20
 
 
 class Spectrum(NamedTuple):
@@ -24,6 +24,7 @@ class Spectrum(NamedTuple):
         details: What set the radius, for error messages.
         estimated: Whether the eigenvalues are estimates, and not bounds.
         memory: More of the outline, which counts only if a layer's memory is stepped by its rates.
+        decay: The least rate at which damping shrinks any oscillation.
     """
 
     radius: Value
@@ -31,37 +32,37 @@ class Spectrum(NamedTuple):
     details: str
     estimated: bool = False
     memory: tuple[complex, ...] = ()
+    decay: float = 0.0
 
 
 def estimate_spectrum(rates: Callable[[State], State], state: State) -> Spectrum:
     """Find the Jacobian's dominant eigenvalues at `state` by power iteration through `jvp`.
 
-    The last three iterates give a pair of eigenvalues, so waves are told from diffusion.
+    The last few iterates give a pair of eigenvalues, so waves are told from diffusion.
     """
     random = np.random.default_rng(0)
     noise = {k: ws.asarray(random.standard_normal(v.shape, v.dtype)) for k, v in state.items()}
 
-    def iterate(_: Value, carry: tuple) -> tuple:
-        _, previous, current, _, growth = carry
-        _, image = ws.jvp(rates, (state,), (current,))
+    def iterate(recent: list[State], _: None) -> tuple[list[State], ws.Tensor]:
+        _, image = ws.jvp(rates, (state,), (recent[-1],))
         size = ws.max(ws.stack([ws.astype(ws.max(ws.abs(v)), ws.float64) for v in image.values()]))
         scale = 1 / ws.where(size > 0, size, 1.0)
         image = {name: image[name] * ws.astype(scale, v.dtype) for name, v in state.items()}
-        return previous, current, image, growth, size
+        return [*recent[1:], image], size
 
-    zero = ws.zeros((), dtype=ws.float64)
-    *iterates, first, second = ws.fori_loop(0, _ITERATIONS, iterate, (*[noise] * 3, zero, zero))
-    details = "estimated from the equation's Jacobian at the initial state"
-    # Two iterations together, because a wave trades its size between two fields.
-    growth = ws.sqrt(first) * ws.sqrt(second)
+    recent, sizes = ws.scan(iterate, [noise] * 4, None, length=_ITERATIONS)
+    details = "(estimated from the equation's Jacobian at the initial state)"
+    # A mean over many iterations, because a wave trades its size between its fields.
+    growth = ws.prod(sizes[-_AVERAGED:] ** (1 / _AVERAGED))
     known = ws.peek(growth)
     if known is None or not 0 < known < math.inf:
         return Spectrum(growth, (), details, estimated=True)
-    a, b, c = (
-        np.concatenate([np.ravel(v.numpy()) for v in iterate.values()], dtype=float)
-        for iterate in iterates
+    rows = np.array(
+        [np.concatenate([v.numpy().ravel() for v in x.values()]) for x in recent], float
     )
-    roots = _dominant_pair(a, b * (first.item() / known), c)
+    rows[1:] *= np.cumprod(sizes.numpy()[-3:] / known)[:, None]
+    # Iterates are paired, so that a wave shows even when its units make one field negligible.
+    roots = _dominant_pair(*(rows[k : k + 2].ravel() for k in range(3)))
     return Spectrum(growth, tuple(roots), details, estimated=True)
 
 
@@ -76,5 +77,5 @@ def _dominant_pair(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
     roots = np.roots([1, -linear, -constant]).astype(complex)
     size = np.abs(roots)
     # A root far from the growth that was seen is an artefact of the fit.
-    trusted = roots[(size > 0.7) & (size < 1.2)]
+    trusted = roots[(size > 0.7) & (size < 1.3)]
     return trusted if len(trusted) else np.exp(1j * np.angle(roots[[size.argmax()]]))

@@ -52,7 +52,9 @@ def check_step(
     """Return the tree `value` if a run of `steps` steps of `dt` is stable."""
     radius = ws.astype(ws.stop_gradient(ws.asarray(spectrum.radius)), np.float64)
     radius = ws.where(ws.isfinite(radius), radius, 0.0) if spectrum.estimated else radius
-    brief, whole = (reach(integrator, spectrum, max(count, 1)) for count in (1, steps))
+    # Damping makes up for slight growth, as a shorter run would.
+    exposure = 1 / (1 / max(steps, 1) + spectrum.decay * dt / math.log(2))
+    brief, whole = (reach(integrator, spectrum, max(count, 1)) for count in (1, exposure))
     known = ws.peek(radius)
     if known is not None and whole < brief and dt * known > whole and (whole < 1 or brief <= 1.01):
         if not spectrum.estimated:
@@ -61,7 +63,7 @@ def check_step(
             warnings.warn(_amplifies_waves(integrator), AccuracyWarning, stacklevel=4)
     limit = brief if spectrum.estimated else whole
     message = (
-        f"dt={dt:.6g} is above the stable limit of {{}} for {type(integrator).__name__} "
+        f"dt={dt:.6g} is above the stable limit of {{:.6g}} for {type(integrator).__name__} "
         f"{spectrum.details}. Pass a smaller dt, or leave it out."
     )
     stable = is_stable(dt, radius, limit)

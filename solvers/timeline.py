@@ -52,7 +52,7 @@ class Timeline(NamedTuple):
         slack = _ROUNDING * (self.dt + abs(self.end))
         first, last = ws.min(ws.stop_gradient(times)), ws.max(ws.stop_gradient(times))
         message = (
-            f"The record {owner!r} asks for times from {{}} to {{}}, but the run goes from "
+            f"The record {owner!r} asks for times from {{:g}} to {{:g}}, but the run goes from "
             f"{self.start:g} to {self.end:g}."
         )
         inside = (first >= self.start - slack) & (last <= self.end + slack)

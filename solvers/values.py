@@ -87,12 +87,8 @@ def require(
     if known is not None and known:
         return value
     if known is not None and all(number is not None for number in numbers):
-        raise error(message.format(*map(_show, numbers)))
+        raise error(message.format(*numbers))
     return ws.tree.map(lambda x: ws.ensure(x, condition, message, *details, error=error), value)
-
-
-def _show(value: Any) -> str:
-    return f"{value:.6g}" if value.dtype.kind == "f" else str(value)
 
 
 def first_index(flags: np.ndarray) -> tuple[int, ...]:

@@ -14,7 +14,7 @@ from ..layers import layers_of, rounded_rate, sponge_rates
 from ..sources import Injection, PointSource, read_sources, warn_if_unresolved
 from ..spectrum import OSCILLATING, Spectrum
 from ..system import Force, System, WaveSystem
-from ..values import NOT_NEGATIVE, POSITIVE, State, Value, is_zero, keep, number, require
+from ..values import NOT_NEGATIVE, POSITIVE, State, Value, as_tensor, is_zero, keep, number, require
 from .base import BaseEquation, describe, expect_grid
 
 Forces = Callable[[State, pml.Stretch], Mapping[str, Force]]
@@ -76,7 +76,7 @@ class WaveEquation(BaseEquation):
         if self.max_speed is None:
             return speed
         top = ws.max(ws.stop_gradient(speed))
-        message = f"The speed reaches {{}}, above max_speed={self.max_speed:g}. Raise max_speed."
+        message = f"The speed reaches {{:g}}, above max_speed={self.max_speed:g}. Raise max_speed."
         return require(speed, top <= self.max_speed, message, top, error=SetupError)
 
     def spectrum(self, t: Value, state: State) -> Spectrum:
@@ -85,9 +85,14 @@ class WaveEquation(BaseEquation):
         for *_, layer in layers_of(self.grid, Absorbing):
             decay = 0.6 * pml.peak_absorption(layer.cells)  # as a share of the highest frequency
             memory += [complex(-decay, 0), complex(-decay, 1)]
+        damping = ws.peek(as_tensor(self.damping, self.grid.dtype))
         details = describe(self.grid, speed=ws.max(speed))
         return Spectrum(
-            self.highest_frequency(speed), OSCILLATING, details, memory=tuple(dict.fromkeys(memory))
+            self.highest_frequency(speed),
+            OSCILLATING,
+            details,
+            memory=tuple(dict.fromkeys(memory)),
+            decay=0.0 if damping is None else float(damping.min()) / 2,
         )
 
     def system(self, dt: float, spectrum: Spectrum | None, state: State) -> System:
@@ -124,6 +129,8 @@ class WaveEquation(BaseEquation):
         grid, staggering, rate = self.grid, self.staggering.get(name, ()), self.damping
         if not is_zero(rate):
             rate = grid.extend(grid.coefficient(rate, "damping", NOT_NEGATIVE))
+            if staggering and rate.shape:
+                rate = ws.broadcast_to(rate, grid.full_shape)
             for axis in staggering:
                 rate = operators.on_faces(grid, rate, rate.shape, axis, "arithmetic")
         for _, sponge in sponge_rates(grid, crossing_rates, staggering):

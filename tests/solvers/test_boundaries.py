@@ -67,6 +67,19 @@ def test_a_boundary_that_varies_in_time_reaches_a_users_operators(value):
     np.testing.assert_allclose(result.state["u"].numpy(), exact, atol=1e-3)
 
 
+def test_compiled_rates_do_not_keep_a_stale_time():
+    rod = pde.Grid(4, boundary={"x-": pde.Dirichlet(lambda t: t)})
+
+    def rates(t, state):
+        return {"u": rod.laplacian(state["u"])}
+
+    plain, compiled = (
+        pde.Simulation(pde.Equation(rod, function), dt=0.2).run({"u": 0.0}, until=0.55).state["u"]
+        for function in (rates, ws.function(rates))
+    )
+    np.testing.assert_allclose(compiled.numpy(), plain.numpy())
+
+
 @pytest.mark.parametrize("order", [2, 4, 8])
 @pytest.mark.parametrize("wall", [pde.Neumann(), pde.Dirichlet(), pde.Dirichlet(2.0)])
 def test_a_straight_obstacle_is_the_same_as_a_boundary(order, wall):

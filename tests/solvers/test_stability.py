@@ -98,6 +98,18 @@ def test_the_limit_of_a_users_equation_is_estimated(rates, fields, method, limit
     assert 0.4 * exact < chosen < 0.6 * exact
 
 
+@pytest.mark.parametrize("frequency", [1e-6, 1.0, 1e7])
+def test_the_estimate_sees_a_damped_oscillation_in_any_units(frequency):
+    def spring(t, s):
+        return {"x": s["v"], "v": -(frequency**2) * s["x"] - 0.8 * frequency * s["v"]}
+
+    z = np.roots([1, 0.8, 1])[0] * frequency
+    z *= reported_limit(
+        pde.Simulation(pde.Equation(None, spring), dt=9 / frequency), {"x": 1, "v": 0}
+    )
+    assert abs(1 + z + z**2 / 2 + z**3 / 6 + z**4 / 24) == pytest.approx(1, rel=1e-3)
+
+
 def test_the_estimate_follows_the_initial_state():
     equation = pde.Equation(None, lambda t, s: {"y": -(s["y"] ** 3)})
     simulation = pde.Simulation(equation, dt=1.0, integrator=pde.Euler())
@@ -112,6 +124,8 @@ def test_euler_on_waves_is_refused_or_flagged():
         pde.Simulation(pde.Wave(grid), integrator=pde.Euler())
     with pytest.raises(pde.StabilityError, match="Euler is unstable for undamped waves"):
         pde.Simulation(pde.Wave(grid), dt=0.05, integrator=pde.Euler()).run(steps=1000)
+    damped = pde.Simulation(pde.Wave(grid, damping=0.5), dt=0.05, integrator=pde.Euler())
+    assert np.abs(damped.run(noise(16), steps=1000).state["ut"].numpy()).max() < 1e-2
     spring = pde.Equation(None, lambda t, s: {"x": s["v"], "v": -s["x"]})
     with pytest.warns(pde.AccuracyWarning, match="Euler"):
         result = pde.Simulation(spring, dt=0.1, integrator=pde.Euler()).run(
