@@ -1,0 +1,43 @@
+"""Who competes, and the settings that each may try. Their code is in `entries/`."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Contestant:
+    """`tries` lists, by task, the keyword arguments to try. The fastest set counts."""
+
+    title: str
+    library: str
+    always: dict = field(default_factory=dict)
+    tries: dict[str, list[dict]] = field(default_factory=dict)
+
+    def settings(self, task: str) -> list[dict]:
+        return [self.always | tried for tried in self.tries.get(task, [{}])]
+
+
+def _each(name: str, *values: object) -> list[dict]:
+    return [{name: value} for value in values]
+
+
+CONTESTANTS = {
+    "wavesim": Contestant("wavesim", "wavesim"),
+    "devito": Contestant("Devito", "devito", tries={"pond": _each("in_place", True, False)}),
+    "deepwave": Contestant("Deepwave", "deepwave"),
+    "jax": Contestant(
+        "JAX",
+        "jax",
+        tries={
+            "pond": [
+                {"stencil": "slices", "unroll": 2},
+                {"stencil": "slices", "unroll": 1},
+                {"stencil": "conv", "unroll": 2},
+            ],
+        },
+    ),
+    "tensorflow": Contestant("TensorFlow", "tensorflow", {"jit_compile": False, "stencil": "conv"}),
+    "tensorflow-xla": Contestant(
+        "TensorFlow XLA", "tensorflow", {"jit_compile": True, "stencil": "slices"}
+    ),
+    "numpy": Contestant("NumPy", "numpy"),
+}
