@@ -5,12 +5,16 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Contestant:
-    """`tries` lists, by task, the keyword arguments to try. The fastest set counts."""
+    """`tries` lists, by task, the keyword arguments to try. The fastest set counts.
+
+    If a contestant `compiles` nothing, a very slow first call is also its one timed run.
+    """
 
     title: str
     library: str
     always: dict = field(default_factory=dict)
     tries: dict[str, list[dict]] = field(default_factory=dict)
+    compiles: bool = True
 
     def settings(self, task: str) -> list[dict]:
         return [self.always | tried for tried in self.tries.get(task, [{}])]
@@ -23,7 +27,12 @@ def _each(name: str, *values: object) -> list[dict]:
 CONTESTANTS = {
     "wavesim": Contestant("wavesim", "wavesim"),
     "devito": Contestant("Devito", "devito", tries={"pond": _each("in_place", True, False)}),
-    "deepwave": Contestant("Deepwave", "deepwave"),
+    "deepwave": Contestant(
+        "Deepwave",
+        "deepwave",
+        tries={"shot_gradient": _each("checkpoint_segments", None, 10)},
+        compiles=False,
+    ),
     "jax": Contestant(
         "JAX",
         "jax",
@@ -33,11 +42,23 @@ CONTESTANTS = {
                 {"stencil": "slices", "unroll": 1},
                 {"stencil": "conv", "unroll": 2},
             ],
+            # XLA recomputes unrolled stencils inside one another, so unrolling further only loses.
+            "equation": [
+                {"stencil": "roll", "unroll": 1},
+                {"stencil": "slices", "unroll": 1},
+                {"stencil": "roll", "unroll": 2},
+            ],
+            "equation_gradient": [
+                {"stencil": "roll", "unroll": 1, "checkpoint": 1},
+                {"stencil": "roll", "unroll": 1, "checkpoint": 25},
+                {"stencil": "roll", "unroll": 1, "checkpoint": None},
+                {"stencil": "slices", "unroll": 1, "checkpoint": 1},
+            ],
         },
     ),
     "tensorflow": Contestant("TensorFlow", "tensorflow", {"jit_compile": False, "stencil": "conv"}),
     "tensorflow-xla": Contestant(
         "TensorFlow XLA", "tensorflow", {"jit_compile": True, "stencil": "slices"}
     ),
-    "numpy": Contestant("NumPy", "numpy"),
+    "numpy": Contestant("NumPy", "numpy", compiles=False),
 }

@@ -59,6 +59,7 @@ class Runner:
                 "settings": settings,
                 "threads": self.threads,
                 "quick": self.quick,
+                "compiles": contestant.compiles,
                 "once": workload.new_process,
                 "to_beat": best and best["seconds"],
             }

@@ -55,8 +55,10 @@ def measure(order, folder):
         first_call, answered_at = time.perf_counter() - start, time.time()
         np.save(folder / "answer.npy", np.asarray(answer))
         del answer
-        enough_seconds = 0 if order["quick"] else ENOUGH_SECONDS
-        runs = [] if order["once"] else repeat(job, enough_seconds, order["to_beat"])
+        if order["once"] or (first_call > 2 * SLOW_SECONDS and not order["compiles"]):
+            runs = [first_call]
+        else:
+            runs = repeat(job, 0 if order["quick"] else ENOUGH_SECONDS, order["to_beat"])
     return {
         "runs": runs,
         "first_call": first_call,

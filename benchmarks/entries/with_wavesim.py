@@ -3,6 +3,7 @@
 from job import Job
 
 import wavesim as ws
+from wavesim import solvers as pde
 
 
 def limit_threads(threads):
@@ -44,3 +45,70 @@ def pond_by_calls(problem):
         return u
 
     return Job(run, reset)
+
+
+def _gather(problem):
+    layer = pde.Absorbing(problem.cells)
+    if problem.layer == "sponge":
+        layer = pde.Sponge(problem.cells, strength=problem.sponge_strength)
+    spacing = problem.spacing
+    grid = pde.Grid(
+        problem.shape, spacing=spacing, order=problem.order, dtype=ws.float32, boundary=layer
+    )
+    signal = pde.Ricker(frequency=problem.frequency, delay=problem.delay)
+    source = pde.PointSource(at=tuple(spacing * problem.source), signal=signal)
+    probes = pde.Probes("u", at=spacing * problem.receivers)
+
+    def gather(speed, start):
+        wave = pde.Wave(grid, speed=speed, sources=[source], max_speed=problem.max_speed)
+        simulation = pde.Simulation(wave, dt=problem.dt, record={"gather": probes})
+        # The peers take as many steps, but do not record the last.
+        return simulation.run(start, steps=problem.steps).records["gather"][:-1]
+
+    return gather
+
+
+def shot(problem):
+    return _compiled(_gather(problem), problem.speed, problem.start)
+
+
+def shot_gradient(problem):
+    gather, observed = _gather(problem), ws.asarray(problem.observed)
+    gradient = ws.grad(lambda speed, start: problem.misfit(gather(speed, start) - observed))
+    return _compiled(gradient, problem.speed, problem.start, memory=problem.memory)
+
+
+def _evolve(problem):
+    grid = pde.Grid(problem.shape, spacing=1.0, dtype=ws.float32, boundary="periodic")
+    integrator = getattr(pde, problem.integrator)()
+
+    def evolve(coefficient, start):
+        equation = pde.Equation(grid, lambda t, state: problem.rates(ws, grid, coefficient, state))
+        # JAX estimates no stability limit either.
+        simulation = pde.Simulation(
+            equation, dt=problem.dt, integrator=integrator, check_stability=False
+        )
+        return simulation.run(start, steps=problem.steps).state["u"]
+
+    return evolve
+
+
+def equation(problem):
+    return _compiled(_evolve(problem), problem.coefficient, problem.start)
+
+
+def equation_gradient(problem):
+    evolve = _evolve(problem)
+    gradient = ws.grad(lambda coefficient, start: problem.loss(evolve(coefficient, start)))
+    return _compiled(gradient, problem.coefficient, problem.start)
+
+
+def _compiled(function, coefficient, start, memory=None):
+    function, coefficient = ws.function(function), ws.asarray(coefficient)
+    start = {name: ws.asarray(field) for name, field in start.items()}
+
+    def run():
+        with ws.options(memory=memory):
+            return function(coefficient, start)
+
+    return Job(run)
