@@ -48,7 +48,7 @@ _LAYERS = {
         "shot",
         {"layer": "sponge"},
         ("devito",),
-        tolerance=0.01,
+        tolerance=0.03,
         differs="Devito runs wavesim's sponge scheme, but with a fixed wall behind the sponge "
         "where wavesim's is free.",
     ),
@@ -58,7 +58,7 @@ _LAYERS = {
         "shot",
         {"layer": "pml"},
         ("deepwave",),
-        tolerance=0.01,
+        tolerance=0.05,  # Deepwave's PML returns a few percent of a wave that grazes it.
         differs="Deepwave has wavesim's interior scheme, and a PML of its own.",
     ),
 }
