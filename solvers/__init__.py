@@ -1,7 +1,7 @@
 """Partial differential equations on regular grids, differentiable in every number they take."""
 
-from .boundaries import Absorbing, Dirichlet, Neumann, Periodic, Robin, Sponge
-from .equations import Acoustic, Diffusion, Equation, Wave
+from .boundaries import Absorbing, Dirichlet, IncidentWave, Neumann, Periodic, Robin, Sponge
+from .equations import Acoustic, Diffusion, Elastic, Equation, ShallowWater, Wave
 from .errors import AccuracyWarning, BlowUpError, SetupError, StabilityError
 from .grid import Grid
 from .integrators import (
@@ -35,11 +35,13 @@ __all__ = [
     "Diffusion",
     "Dirichlet",
     "DormandPrince",
+    "Elastic",
     "Energy",
     "Equation",
     "Euler",
     "Grid",
     "Heun",
+    "IncidentWave",
     "Leapfrog",
     "Mass",
     "Neumann",
@@ -52,6 +54,7 @@ __all__ = [
     "Robin",
     "RungeKutta",
     "SetupError",
+    "ShallowWater",
     "Signal",
     "Simulation",
     "Snapshots",

@@ -142,6 +142,30 @@ class Robin(Condition):
         return 2 * distance / (a * distance + 2 * b)
 
 
+class IncidentWave(Condition):
+    """An open face for `ShallowWater`: waves leave through it, and one of this `height` comes in.
+
+    `level` is the still water's surface, from which `height` is measured. `height` is a number,
+    an array over the face, a function of time or a `Tabulated`.
+    """
+
+    def __init__(self, height: Value = 0.0, *, level: Value) -> None:
+        self._keep(height)
+        self.level = keep(level, "level")
+        shape = checked(as_tensor(self.level, np.float64), "IncidentWave's level").shape
+        if shape:
+            raise SetupError(f"IncidentWave's level must be a scalar, not of shape {shape}.")
+
+    def __repr__(self) -> str:
+        return f"IncidentWave({self.value!r}, level={self.level!r})"
+
+    def reflection(self, distance: ws.Tensor) -> Value:
+        raise SetupError(
+            "Only ShallowWater has IncidentWave. Drive another equation with Dirichlet(signal), "
+            "Neumann(signal) or a PointSource."
+        )
+
+
 class Layer(Condition):
     """Extra cells outside the grid, which end at a wall."""
 
@@ -222,7 +246,8 @@ def _as_condition(condition: Any) -> Condition:
     if not isinstance(condition, Condition):
         raise SetupError(
             f'Unknown boundary {condition!r}. The choices are "periodic", Dirichlet(value), '
-            "Neumann(value), Robin(a, b, value), Absorbing(cells) and Sponge(cells)."
+            "Neumann(value), Robin(a, b, value), IncidentWave(height, level=), Absorbing(cells) "
+            "and Sponge(cells)."
         )
     return condition
 

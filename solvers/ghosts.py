@@ -19,7 +19,7 @@ def pad(mesh: Mesh, field: ws.Tensor, widths: Mapping[int, int], faces: Faces) -
     """Add `widths[axis]` ghosts at both ends of these axes, one axis after another."""
     margins, shape = mesh.margins(field.shape), field.shape
     for axis, width in widths.items():
-        low, high = (_spread(mesh, faces, axis, side, margins, field.dtype) for side in (0, 1))
+        low, high = (spread(mesh, faces, axis, side, margins, field.dtype) for side in (0, 1))
         on_faces = mesh.is_staggered(shape, axis)
         field = _pad_axis(field, axis, width, (low, high), mesh.spacing[axis], on_faces)
         margins[axis] = (margins[axis][0] + width, margins[axis][1] + width)
@@ -66,7 +66,7 @@ def _widths(ndim: int, axis: int, low: int, high: int) -> list[tuple[int, int]]:
     return [(low, high) if k == axis else (0, 0) for k in range(ndim)]
 
 
-def _spread(
+def spread(
     mesh: Mesh, faces: Faces, axis: int, side: int, margins: list[tuple[int, int]], dtype: Any
 ) -> Condition:
     """The condition with its value spread over the face, as far as that is already padded."""

@@ -12,7 +12,7 @@ from wavesim.errors import ShapeError
 from . import weights
 from .errors import AccuracyWarning, SetupError
 from .mesh import Mesh, Staggering
-from .points import footprint, positions
+from .points import Footprint, footprint, positions
 from .signals import Signal
 from .values import Value, as_tensor, checked, keep
 
@@ -61,16 +61,27 @@ def read_sources(mesh: Mesh, sources: Any) -> tuple[PointSource, ...]:
 
 
 class Injection:
-    """Some sources, placed on one field of a grid for one run."""
+    """Some sources, placed on one field of a grid for one run.
+
+    `mirrored` says that the field obeys the grid's boundary conditions.
+    """
 
     def __init__(
-        self, mesh: Mesh, sources: Sequence[PointSource], staggering: Staggering = ()
+        self,
+        mesh: Mesh,
+        sources: Sequence[PointSource],
+        staggering: Staggering = (),
+        *,
+        mirrored: bool = True,
     ) -> None:
         groups = [positions(mesh, source.at, "PointSource") for source in sources]
         self.dtype = mesh.dtype
         self.signals = [(s.signal, len(group)) for s, group in zip(sources, groups, strict=True)]
         mirrors = tuple((low.with_value(0.0), high.with_value(0.0)) for low, high in mesh.boundary)
-        self.index, shares = footprint(mesh, ws.concat(groups), staggering, mirrors)
+        spots = footprint(mesh, ws.concat(groups), staggering, mirrors if mirrored else None)
+        for axis in staggering:
+            spots = _at_boundary_samples(mesh, spots, axis)
+        self.index, shares = spots
         self.density = shares * (1 / mesh.cell_volume)
 
     def strengths(self, t: Value) -> ws.Tensor:
@@ -97,6 +108,21 @@ class Injection:
                 "To play samples, use Tabulated(times, values)."
             )
         return ws.broadcast_to(values.reshape((*t.shape, -1)), (*t.shape, count))
+
+
+def _at_boundary_samples(mesh: Mesh, spots: Footprint, axis: int) -> Footprint:
+    """Correct the shares of a field that has samples on the boundaries of `axis`."""
+    samples, shares = spots
+    last = mesh.full_shape[axis]
+    on_boundary = samples[axis] % last == 0
+    if not mesh.is_periodic(axis):  # such a sample stands for half a cell
+        return Footprint(samples, ws.where(on_boundary, 2 * shares, shares))
+    # The first and the last sample are one place, and must stay equal.
+    twins = [last - index if k == axis else index for k, index in enumerate(samples)]
+    return Footprint(
+        tuple(ws.concat(pair, axis=1) for pair in zip(samples, twins, strict=True)),
+        ws.concat([shares, ws.where(on_boundary, shares, 0.0)], axis=1),
+    )
 
 
 def warn_if_unresolved(mesh: Mesh, sources: Sequence[PointSource], slowest: Value) -> None:

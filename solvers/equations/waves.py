@@ -29,6 +29,7 @@ class WaveEquation(BaseEquation):
 
     grid: Grid
     integrator = Leapfrog()
+    speed_name = "speed"
     way_out = "Pass dt, or max_speed= to the equation."
 
     def __init__(
@@ -44,7 +45,7 @@ class WaveEquation(BaseEquation):
         super().__init__(expect_grid(grid, type(self).__name__))
         self.velocities = dict(velocities)
         self.fields = (*velocities, *velocities.values())
-        self.speed, self.damping = keep(speed, "speed"), keep(damping, "damping")
+        self.speed, self.damping = keep(speed, self.speed_name), keep(damping, "damping")
         self.max_speed = None if max_speed is None else number(max_speed, "max_speed", POSITIVE)
         self.sources = {name: read_sources(grid, given) for name, given in sources.items()}
         if any(isinstance(s, Sponge) and s.toward for *_, s in layers_of(grid, Sponge)):
@@ -72,7 +73,7 @@ class WaveEquation(BaseEquation):
 
     def checked_speed(self) -> ws.Tensor:
         """The speed on the grid."""
-        speed = self.grid.coefficient(self.speed, "speed", POSITIVE)
+        speed = self.grid.coefficient(self.speed, self.speed_name, POSITIVE)
         if self.max_speed is None:
             return speed
         top = ws.max(ws.stop_gradient(speed))
@@ -107,7 +108,12 @@ class WaveEquation(BaseEquation):
             gains=gains,
             damping={name: self._damping(name, crossing) for name in self.velocities},
             injections={
-                name: Injection(grid, sources, self.staggering.get(name, ()))
+                name: Injection(
+                    grid,
+                    sources,
+                    self.staggering.get(name, ()),
+                    mirrored=self.conditions(name) is not None,
+                )
                 for name, sources in self.sources.items()
                 if sources
             },

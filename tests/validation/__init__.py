@@ -1,0 +1,1 @@
+"""Cases with known answers, which both the tests and benchmarks/validate.py run."""
