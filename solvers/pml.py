@@ -20,6 +20,8 @@ from .weights import along, span
 # Per cell crossed by the fastest wave. Without this shift rounding errors would grow linearly.
 _FREQUENCY_SHIFT = 2e-5
 _PROFILE_POWER = 3
+_ACROSS = " across "
+_ACROSS_SHARE = 0.1  # of the normal stretch at the far wall; 0.02 leaves a free plate unstable
 
 Derivatives = Mapping[str, tuple[int, Staggering]]
 """An equation's stretched derivatives by name: the axis of each, and where its result lies."""
@@ -61,6 +63,19 @@ def memory_shapes(mesh: Mesh, derivatives: Derivatives) -> dict[str, tuple[int, 
     }
 
 
+def multiaxial(mesh: Mesh, derivatives: Derivatives) -> Derivatives:
+    """The derivatives, each also stretched a little in the layers that it runs along.
+
+    That damps the guided waves which an exact layer amplifies, at the price of an oblique echo.
+    """
+    return dict(derivatives) | {
+        f"{name}{_ACROSS}{other}": (other, staggering)
+        for name, (axis, staggering) in derivatives.items()
+        for other in range(mesh.ndim)
+        if other != axis
+    }
+
+
 def peak_absorption(cells: int) -> float:
     """The largest `sigma`, per cell crossed by the fastest wave."""
     # A thicker layer can aim at a smaller echo before the steepness of its profile reflects.
@@ -80,6 +95,8 @@ class Pml:
             for strip in self.strips[name]:
                 cells = mesh.layers[axis][strip.side]
                 ramp = depth(cells, strip.side, axis in staggering) ** _PROFILE_POWER
+                if _ACROSS in name:
+                    ramp = _ACROSS_SHARE * ramp**2
                 sigma = crossing_rates[axis] * along(peak_absorption(cells) * ramp, axis, mesh.ndim)
                 self._profiles[strip.name] = sigma, sigma + crossing_rates[axis] * _FREQUENCY_SHIFT
 
@@ -120,10 +137,10 @@ class Stretch:
 
     def __call__(self, name: str, derivative: ws.Tensor) -> ws.Tensor:
         """The stretched form of the derivative that the equation declared under this name."""
-        axis, _ = self.pml.derivatives[name]
-        for strip in self.pml.strips[name]:
-            where = span(axis, strip.start, strip.stop)
-            derivative = derivative.at[where].add(self.correction(strip, derivative[where]))
+        for key, (axis, _) in self.pml.derivatives.items():
+            for strip in self.pml.strips[key] if key.partition(_ACROSS)[0] == name else ():
+                where = span(axis, strip.start, strip.stop)
+                derivative = derivative.at[where].add(self.correction(strip, derivative[where]))
         return derivative
 
     def correction(self, strip: Strip, derivative: ws.Tensor) -> ws.Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 
 import wavesim as ws
 
-from .. import operators, weights
+from .. import operators, pml, weights
 from ..boundaries import AXES, Condition, Dirichlet, Faces, Layer, Neumann, Periodic, face_name
 from ..errors import SetupError
 from ..ghosts import pad
@@ -45,6 +45,10 @@ class Elastic(WaveEquation):
 
     `Neumann(0.0)` is a free surface, `Neumann(value)` one under that normal stress, and
     `Dirichlet(0.0)` a clamped wall. `max_speed` bounds `p_speed`, as for `Wave`.
+
+    An exact `Absorbing` layer amplifies some waves that a plate or a soft stratum guides into it.
+    With `multiaxial` it damps them, but returns about 2% of an oblique wave. By default that is
+    on only for a plate: where both faces of an axis are free or clamped.
     """
 
     speed_name = "p_speed"
@@ -59,6 +63,7 @@ class Elastic(WaveEquation):
         damping: Value = 0.0,
         sources: Mapping[str, PointSource | Sequence[PointSource]] | None = None,
         max_speed: float | None = None,
+        multiaxial: bool | None = None,
     ) -> None:
         _check_boundaries(expect_grid(grid, "Elastic"))
         self.components = [f"u{name}" for name in AXES[: grid.ndim]]
@@ -69,6 +74,8 @@ class Elastic(WaveEquation):
         self.staggering = {
             name + rate: (axis,) for axis, name in enumerate(self.components) for rate in ("", "t")
         }
+        plate = any(all(isinstance(f, Neumann | Dirichlet) for f in pair) for pair in grid.boundary)
+        self.multiaxial = plate if multiaxial is None else multiaxial
         self.s_speed, self.density = keep(s_speed, "s_speed"), keep(density, "density")
         grid.coefficient(self.density, "density", POSITIVE)
         super().__init__(
@@ -101,7 +108,8 @@ class Elastic(WaveEquation):
     def stretched(self) -> Derivatives:
         pairs = list(itertools.product(range(self.grid.ndim), repeat=2))
         strains = {f"strain {i}{j}": (j, () if i == j else (i, j)) for i, j in pairs}
-        return strains | {f"stress {i}{j}": (j, (i,)) for i, j in pairs}
+        derivatives = strains | {f"stress {i}{j}": (j, (i,)) for i, j in pairs}
+        return pml.multiaxial(self.grid, derivatives) if self.multiaxial else derivatives
 
     def highest_frequency(self, speed: Value) -> Value:
         if self.max_speed is None:

@@ -17,6 +17,10 @@ from ..system import Force, System, WaveSystem
 from ..values import NOT_NEGATIVE, POSITIVE, State, Value, as_tensor, is_zero, keep, number, require
 from .base import BaseEquation, describe, expect_grid
 
+# Damping the velocity alone reflects as it sets in. This share of a sponge's default strength
+# gives the least echo from three wavelengths.
+_SPONGE_SHARE = 0.81
+
 Forces = Callable[[State, pml.Stretch], Mapping[str, Force]]
 
 
@@ -139,7 +143,8 @@ class WaveEquation(BaseEquation):
                 rate = ws.broadcast_to(rate, grid.full_shape)
             for axis in staggering:
                 rate = operators.on_faces(grid, rate, rate.shape, axis, "arithmetic")
-        for _, sponge in sponge_rates(grid, crossing_rates, staggering):
+        gentler = [_SPONGE_SHARE * crossing for crossing in crossing_rates]
+        for _, sponge in sponge_rates(grid, gentler, staggering):
             rate = rate + 2 * sponge  # on the velocity alone, damping takes twice as long
         return rate
 

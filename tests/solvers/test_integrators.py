@@ -2,68 +2,22 @@
 
 import numpy as np
 import pytest
-from scipy.integrate import solve_ivp
+from validation import orders
+from validation.orders import METHODS, START, final, pendulum, reference
 
 import wavesim as ws
 from wavesim import solvers as pde
-
-METHODS = [
-    (pde.Euler(), 1),
-    (pde.SymplecticEuler(), 1),
-    (pde.Leapfrog(), 2),
-    (pde.Heun(), 2),
-    (pde.RKC(stages=5), 2),
-    (pde.SSPRK3(), 3),
-    (pde.RK4(), 4),
-]
-START = {"x": 1.0, "v": 0.5}
-
-
-def pendulum(t, state):
-    """Driven, and with each rate depending on both fields, so that no method has it easy."""
-    x, v = state["x"], state["v"]
-    return {"x": v + 0.2 * x, "v": -np.sin(x) - 0.3 * v * v + np.cos(2 * t)}
-
-
-def reference(times, damping=0.0):
-    def rates(t, y):
-        rate = pendulum(t, {"x": y[0], "v": y[1]})
-        return [rate["x"], rate["v"] - damping * y[1]]
-
-    span = (0, max(times))
-    return solve_ivp(rates, span, [1.0, 0.5], "DOP853", times, rtol=1e-13, atol=1e-14).y
-
-
-def final(result):
-    return np.array([field.item() for field in result.state.values()])
 
 
 @pytest.mark.filterwarnings("ignore::wavesim.solvers.AccuracyWarning")
 @pytest.mark.parametrize("damping", [0.0, 1.5])
 @pytest.mark.parametrize(("method", "order"), METHODS, ids=repr)
 def test_order_of_convergence(method, order, damping):
-    equation = pde.Equation(None, pendulum, damping={"v": damping})
-
-    def error(steps):
-        simulation = pde.Simulation(
-            equation, dt=1 / steps, integrator=method, check_stability=False
-        )
-        with ws.options(eager=True):
-            result = simulation.run(START, until=1.0)
-        return np.linalg.norm(final(result) - reference([1.0], damping)[:, 0])
-
-    assert np.log2(error(20) / error(40)) == pytest.approx(order, abs=0.15)
+    assert orders.of_integrator(method, damping) == pytest.approx(order, abs=0.15)
 
 
 def test_dormand_prince_is_fifth_order():
-    spring = pde.Equation(None, lambda t, s: {"x": s["v"], "v": -s["x"]})
-    method = pde.DormandPrince(rtol=1e3)  # so loose that all but the first few steps are `dt`
-
-    def error(dt):
-        result = pde.Simulation(spring, dt=dt, integrator=method).run({"x": 1, "v": 0}, until=20.0)
-        return np.linalg.norm(final(result) - [np.cos(20), -np.sin(20)])
-
-    assert np.log2(error(0.2) / error(0.1)) == pytest.approx(5, abs=0.15)
+    assert orders.of_dormand_prince() == pytest.approx(5, abs=0.15)
 
 
 def test_dormand_prince_meets_its_tolerance_at_any_time():

@@ -2,55 +2,25 @@
 
 import numpy as np
 import pytest
-from scipy.integrate import quad_vec
+from validation import waves
+from validation.waves import green_2d, misfit
 
 import wavesim as ws
 from wavesim import solvers as pde
 
 
-def ricker(t, frequency):
-    square = (np.pi * (frequency * t - 1.5)) ** 2
-    return (1 - 2 * square) * np.exp(-square)
-
-
-def misfit(trace, exact):
-    return np.abs(trace - exact).max() / np.abs(exact).max()
-
-
-def green_2d(times, distance, speed, frequency):
-    def echo(s):
-        return ricker(times - distance / speed * np.cosh(s), frequency)
-
-    return quad_vec(echo, 0, 6)[0] / (2 * np.pi)
-
-
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_greens_function_in_two_dimensions(dtype, record_property):
-    grid = pde.Grid((70, 90), spacing=(1.5, 1.2), order=8, dtype=dtype, boundary=pde.Absorbing())
-    source = pde.PointSource((20.3, 21.0), pde.Ricker(90.0, 1.5 / 90))
-    record = {"trace": pde.Probes("u", at=[(80.3, 81.0)])}
-    wave = pde.Wave(grid, speed=1500.0, sources=[source])
-    result = pde.Simulation(wave, dt=5e-5, record=record).run(until=0.11)
-    trace, times = result.records["trace"].numpy()[:, 0], result.times["trace"]
+def test_greens_function_in_two_dimensions(dtype):
+    times, trace, error = waves.pulse_in_two_dimensions(dtype)
     assert trace.dtype == dtype
     assert trace.max() == pytest.approx(0.034176, rel=0.01)
     assert trace.min() == pytest.approx(-0.021289, rel=0.01)
     assert times[trace.argmax()] == pytest.approx(0.0744, abs=1e-4)
-    error = misfit(trace, green_2d(times, 60 * 2**0.5, 1500, 90))
-    record_property("error", error)
     assert error < 0.01
 
 
-def test_greens_function_in_three_dimensions(record_property):
-    grid = pde.Grid((24, 22, 20), spacing=(10, 9, 8), order=8, boundary=pde.Absorbing(8))
-    here, there = np.array([52.0, 47.0, 41.0]), np.array([171.0, 133.0, 104.5])
-    wave = pde.Wave(grid, speed=2000.0, sources=pde.PointSource(here, pde.Ricker(15.0)))
-    result = pde.Simulation(wave, dt=8e-4, record={"u": pde.Probes("u", at=there)}).run(until=0.3)
-    distance = np.linalg.norm(there - here)
-    exact = ricker(result.times["u"] - distance / 2000, 15) / (4 * np.pi * distance)
-    error = misfit(result.records["u"].numpy()[:, 0], exact)
-    record_property("error", error)
-    assert error < 0.01
+def test_greens_function_in_three_dimensions():
+    assert waves.misfit_in_three_dimensions() < 0.01
 
 
 @pytest.mark.parametrize(("surface", "sign"), [(pde.Dirichlet(), -1), (pde.Neumann(), 1)])
@@ -79,18 +49,8 @@ def test_a_jump_in_density_reflects_by_the_impedances():
     assert pressure[x > 0].max() == pytest.approx(2 * 3 / (3 + 1), rel=0.005)
 
 
-def test_burgers_slope(record_property):
-    grid = pde.Grid(2048, bounds=[(-1, 1)], order=6, boundary="periodic")
-
-    def burgers(t, state):
-        u = state["u"]
-        return {"u": 0.01 / np.pi * grid.laplacian(u) - grid.derivative(u * u / 2)}
-
-    simulation = pde.Simulation(pde.Equation(grid, burgers))
-    u = simulation.run({"u": -np.sin(np.pi * grid.axes[0])}, until=1.6037 / np.pi).state["u"]
-    slope = grid.derivative_to_faces(u)[1024].item()
-    record_property("slope", slope)
-    assert slope == pytest.approx(-152.00516, rel=0.005)
+def test_burgers_slope():
+    assert waves.burgers_slope() == pytest.approx(waves.BURGERS_SLOPE, rel=0.005)
 
 
 def test_a_layered_wall_reaches_the_steady_flux():

@@ -2,42 +2,17 @@
 
 import numpy as np
 import pytest
+from validation import waves
+from validation.waves import echo_in_one_dimension
 
 import wavesim as ws
 from wavesim import solvers as pde
 from wavesim.errors import ShapeError
 
 
-def echo_in_one_dimension(boundary, *, equation=pde.Wave, order=4, h=1.0, c=1.0, **options):
-    """The largest echo of a Ricker pulse of 20 cells, as a share of the pulse."""
-
-    def trace(cells, origin, boundary):
-        grid = pde.Grid(cells, spacing=h, origin=origin * h, order=order, boundary=boundary)
-        wave = equation(grid, speed=c, sources=pde.PointSource(50 * h, pde.Ricker(c / h / 20)))
-        record = {"trace": pde.Probes(wave.fields[0], at=[80 * h])}
-        simulation = pde.Simulation(wave, dt=0.5 * h / c, record=record, **options)
-        return simulation.run(steps=600).records["trace"].numpy()
-
-    exact = trace(400, -150, None)
-    return np.abs(trace(100, 0, boundary) - exact).max() / np.abs(exact).max()
-
-
-@pytest.mark.parametrize(
-    "case",
-    [
-        {"order": 2},
-        {"order": 8},
-        {"h": 1500.0, "c": 3000.0},
-        {"h": 1e-5, "c": 1500.0},
-        {"equation": pde.Acoustic},
-        {"integrator": pde.RK4()},
-    ],
-    ids=str,
-)
-def test_twenty_cells_reflect_under_a_thousandth(case, record_property):
-    echo = echo_in_one_dimension(pde.Absorbing(cells=20), **case)
-    record_property("echo", echo)
-    assert echo < 1e-3
+@pytest.mark.parametrize("case", waves.ECHOES)
+def test_twenty_cells_reflect_under_a_thousandth(case):
+    assert echo_in_one_dimension(pde.Absorbing(cells=20), **waves.ECHOES[case]) < 1e-3
 
 
 def test_a_pulse_with_a_mean_leaves_too():
@@ -50,39 +25,29 @@ def test_a_pulse_with_a_mean_leaves_too():
     assert np.abs(frames.numpy()[4:]).max() < 0.5e-3
 
 
-def test_a_layer_mixes_with_a_free_surface(record_property):
-    def gather(margin, boundary):
-        shape = (60 + 2 * margin, 40 + margin)
-        faces = {"default": boundary, "y-": pde.Dirichlet()}
-        grid = pde.Grid(shape, origin=(-margin, 0), order=4, boundary=faces)
-        speed = np.broadcast_to(np.where(grid.axes[1] < 20, 1.0, 1.4), shape)
-        wave = pde.Wave(grid, speed=speed, sources=pde.PointSource((20, 6), pde.Ricker(0.06)))
-        record = {"line": pde.Probes("u", at=[(1, 3), (58, 3), (30, 38), (58, 38)])}
-        return pde.Simulation(wave, dt=0.4, record=record).run(until=180.0).records["line"].numpy()
-
-    exact = gather(130, pde.Neumann())
-    echo = (np.abs(gather(0, pde.Absorbing(20)) - exact).max(0) / np.abs(exact).max(0)).max()
-    record_property("echo", echo)
-    assert echo < 1e-3
+@pytest.mark.parametrize("case", waves.HALF_SPACES)
+def test_a_layer_mixes_with_a_free_surface(case):
+    assert waves.echo_under_a_free_surface(*waves.HALF_SPACES[case]) < 1e-3
 
 
-@pytest.mark.parametrize(
-    ("equation", "order", "dtype"),
-    [(pde.Wave, 8, np.float32), (pde.Wave, 2, np.float64), (pde.Acoustic, 4, np.float32)],
-)
-def test_a_layer_is_stable_for_a_hundred_thousand_steps(equation, order, dtype, record_property):
-    random = np.random.default_rng(0)
-    faces = {"default": pde.Absorbing(20), "y-": pde.Dirichlet()}
-    grid = pde.Grid((16, 12), spacing=(1.0, 1.3), order=order, dtype=dtype, boundary=faces)
-    speed = np.broadcast_to(np.linspace(1, 2, 12), grid.shape)
-    wave = equation(grid, speed=speed)
-    initial = {name: random.normal(size=grid.shape) for name in wave.fields}
-    simulation, result, peaks = pde.Simulation(wave), initial, []
-    for _ in range(4):
-        result = simulation.run(result, steps=25_000)
-        peaks.append(np.abs(result.state[wave.fields[0]].numpy()).max())
-    record_property("peaks", peaks)
+@pytest.mark.parametrize("case", waves.LONG_RUNS)
+def test_a_layer_is_stable_for_a_hundred_thousand_steps(case):
+    peaks = waves.noise_left_in_a_layer(*waves.LONG_RUNS[case])
+    if case.startswith("Elastic"):  # the noise leaves a static strain, which relaxes slowly
+        assert peaks == sorted(peaks, reverse=True)
+        peaks = peaks[-1:]
     assert max(peaks) < 1e-3  # from noise that peaks near 3
+
+
+@pytest.mark.parametrize("guide", ["plate", "soft stratum"])
+def test_a_multiaxial_layer_damps_guided_waves(guide):
+    random, plate = np.random.default_rng(0), guide == "plate"
+    faces = {"default": pde.Absorbing(20), "y" if plate else "y-": pde.Neumann()}
+    grid = pde.Grid((16, 12), boundary=faces)
+    speed = np.where(grid.coordinates[1] < 5, 2.0 if plate else 0.6, 2.0)
+    solid = pde.Elastic(grid, p_speed=speed, s_speed=speed / 2, multiaxial=None if plate else True)
+    start = {"ux": random.normal(size=(17, 12)), "uy": random.normal(size=(16, 13))}
+    assert np.abs(pde.Simulation(solid).run(start, steps=100_000).state["ux"].numpy()).max() < 0.2
 
 
 def test_nothing_drifts_after_a_rough_start_or_a_shorter_step():
@@ -93,7 +58,7 @@ def test_nothing_drifts_after_a_rough_start_or_a_shorter_step():
 
 
 def test_a_sponge_absorbs_waves():
-    assert echo_in_one_dimension(pde.Sponge(cells=60)) < 0.03
+    assert echo_in_one_dimension(pde.Sponge(cells=60)) < 0.02
 
 
 def test_a_sponge_serves_a_users_equation_and_relaxes_toward_its_rest():

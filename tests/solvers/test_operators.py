@@ -2,100 +2,34 @@
 
 import numpy as np
 import pytest
+from validation import orders
+from validation.orders import (
+    LENGTHS,
+    OPERATORS,
+    ORDERS,
+    torus,
+    worst,
+)
 
 import wavesim as ws
 from wavesim import solvers as pde
 from wavesim.errors import ShapeError
 
-ORDERS = [2, 4, 6, 8]
-LENGTHS = (2 * np.pi, 4 * np.pi, 3.0)
-
-
-def torus(n, order, ndim=2, **options):
-    shape = (n, n + n // 2, n)[:ndim]
-    bounds = [(0, length) for length in LENGTHS[:ndim]]
-    return pde.Grid(shape, bounds=bounds, order=order, boundary="periodic", **options)
-
-
-def observed_order(error, coarse=24):
-    return np.log2(error(coarse) / error(2 * coarse))
-
-
-def worst(result, expected):
-    return np.abs(result.numpy() - expected).max()
-
-
-def on_faces(grid):
-    return np.meshgrid(*grid.axes_of((0,)), indexing="ij")
-
-
-def u(x, y):
-    return np.sin(x + 0.3) * np.cos(y / 2)
-
-
-def ux(x, y):
-    return np.cos(x + 0.3) * np.cos(y / 2)
-
-
-def uy(x, y):
-    return -np.sin(x + 0.3) * np.sin(y / 2) / 2
-
-
-def d(x, y):
-    return 3 + np.cos(x)
-
-
-def diffused(x, y):
-    return -np.sin(x) * ux(x, y) - 1.25 * d(x, y) * u(x, y)
-
-
-# Each gives the operator's result and the exact one.
-OPERATORS = {
-    "derivative": lambda g, *p: (g.derivative(u(*p), "y"), uy(*p)),
-    "second": lambda g, *p: (g.derivative(u(*p), 0, degree=2), -u(*p)),
-    "third": lambda g, *p: (g.derivative(u(*p), 0, degree=3), -ux(*p)),
-    "fourth": lambda g, *p: (g.derivative(u(*p), 0, degree=4), u(*p)),
-    "gradient": lambda g, *p: (ws.stack(g.gradient(u(*p))), np.stack([ux(*p), uy(*p)])),
-    "divergence": lambda g, *p: (g.divergence([u(*p), 2 * u(*p)]), ux(*p) + 2 * uy(*p)),
-    "curl": lambda g, *p: (g.curl([u(*p), 2 * u(*p)]), 2 * ux(*p) - uy(*p)),
-    "laplacian": lambda g, *p: (g.laplacian(u(*p)), -1.25 * u(*p)),
-    "diffusion": lambda g, *p: (g.diffusion(u(*p), d(*p)), diffused(*p)),
-    "harmonic": lambda g, *p: (g.diffusion(u(*p), d(*p), mean="harmonic"), diffused(*p)),
-    "to faces": lambda g, *p: (g.derivative_to_faces(u(*p)), ux(*on_faces(g))),
-    "to centres": lambda g, *p: (g.derivative_to_centres(u(*on_faces(g))), ux(*p)),
-}
-
 
 @pytest.mark.parametrize("order", ORDERS)
 @pytest.mark.parametrize("name", OPERATORS)
 def test_order_of_convergence(name, order):
-    def error(n):
-        grid = torus(n, order)
-        return worst(*OPERATORS[name](grid, *grid.coordinates))
-
-    coarse = 48 if name == "harmonic" else 24  # the reciprocal of a coefficient has finer detail
-    assert observed_order(error, coarse) == pytest.approx(order, abs=0.35)
+    assert orders.of_operator(name, order) == pytest.approx(order, abs=0.35)
 
 
 @pytest.mark.parametrize("order", ORDERS)
 def test_upwind_advection_is_one_order_below_the_grid(order):
-    def error(n):
-        grid = torus(n, order)
-        x, y = grid.coordinates
-        exact = d(x, y) * ux(x, y) - np.sin(x) * u(x, y) - 2 * uy(x, y)
-        return worst(grid.advection(u(x, y), [d(x, y), -2.0]), exact)
-
-    assert observed_order(error, 32) == pytest.approx(order - 1, abs=0.2)
+    assert orders.of_upwind(order) == pytest.approx(order - 1, abs=0.2)
 
 
 @pytest.mark.parametrize("limiter", ["minmod", "van-leer", "mc", "superbee"])
 def test_limited_advection_is_second_order_and_makes_no_new_extrema(limiter):
-    def error(n):
-        grid = pde.Grid(n, bounds=[(0, 1)])
-        (x,) = grid.coordinates
-        return worst(grid.advection(np.exp(x), 1.0, limiter=limiter)[3:-3], np.exp(x)[3:-3])
-
-    assert observed_order(error, 64) == pytest.approx(2, abs=0.2)
+    assert orders.of_limiter(limiter) == pytest.approx(2, abs=0.2)
     ring = pde.Grid(50, boundary="periodic")
     box = field = ws.asarray(1.0 * (abs(ring.axes[0] - 25) < 8))
     for _ in range(50):

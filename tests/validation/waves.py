@@ -102,3 +102,21 @@ def noise_left_in_a_layer(equation, surface, order, dtype):
         result = simulation.run(result, steps=25_000)
         peaks.append(np.abs(result.state[wave.fields[0]].numpy()).max())
     return peaks
+
+
+ECHOES = {
+    "Wave, order 2": {"order": 2},
+    "Wave, order 8": {"order": 8},
+    "Wave, 0.1 Hz": {"h": 1500.0, "c": 3000.0},
+    "Wave, 7.5 MHz": {"h": 1e-5, "c": 1500.0},
+    "Wave, RK4": {"integrator": pde.RK4()},
+    "Acoustic": {"equation": pde.Acoustic},
+    "Elastic": {"equation": elastic},
+}
+HALF_SPACES = {"Wave": (pde.Wave, pde.Dirichlet(), 0.06), "Elastic": (elastic, pde.Neumann(), 0.03)}
+LONG_RUNS = {
+    "Wave, order 8, float32": (pde.Wave, pde.Dirichlet(), 8, np.float32),
+    "Wave, order 2, float64": (pde.Wave, pde.Dirichlet(), 2, np.float64),
+    "Acoustic, order 4, float32": (pde.Acoustic, pde.Dirichlet(), 4, np.float32),
+    "Elastic, order 4, float64": (elastic, pde.Neumann(), 4, np.float64),
+}
