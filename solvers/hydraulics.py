@@ -20,7 +20,7 @@ from .values import Value, as_tensor
 from .weights import along, difference, sides, span
 
 Column: TypeAlias = list[ws.Tensor]
-"""The depth, the surface's height, the velocity along the axis and, in 2-D, that across it."""
+"""The depth, the surface's height, and the velocities along and across the axis."""
 
 _GHOSTS = 2
 _LIMITER = "mc"
@@ -41,7 +41,7 @@ class Water(NamedTuple):
 
 def top_speed(water: Water, column: Column, axis: int, faces: Faces) -> ws.Tensor:
     """The speed along `axis` of the fastest wave, counting those that a boundary sends in."""
-    depth, _, velocity, *_ = _with_ghosts(water, column, axis, faces)
+    depth, _, velocity, _ = _with_ghosts(water, column, axis, faces)
     return ws.max(ws.abs(velocity) + water.wave_speed(depth))
 
 
@@ -66,8 +66,7 @@ def rates(water: Water, column: Column, axis: int, faces: Faces) -> list[ws.Tens
         difference(mass, axis),
         sides(push_below, axis)[1] - sides(push_above, axis)[0] + tilt,
     ]
-    if mesh.ndim == 2:
-        losses.append(difference(mass * ws.where(mass > 0, below[3], above[3]), axis))
+    losses.append(difference(mass * ws.where(mass > 0, below[3], above[3]), axis))
     return [loss * (-1 / mesh.spacing[axis]) for loss in losses]
 
 
@@ -91,7 +90,7 @@ def _fluxes(water: Water, below: Column, above: Column) -> tuple[ws.Tensor, ws.T
 
 
 def _mirrored(wall: np.ndarray, image: Column, column: Column) -> Column:
-    reflected = [*image[:2], -image[2], *image[3:]]
+    reflected = [*image[:2], -image[2], image[3]]
     return [ws.where(wall, new, old) for new, old in zip(reflected, column, strict=True)]
 
 
@@ -126,4 +125,4 @@ def _open_water(
         speed = water.wave_speed(depth)
         outflow = outward * edge[2] + 2 * (water.wave_speed(edge[0]) - speed)
         outflow = ws.maximum(outflow, -speed)  # a level alone cannot drive a supercritical inflow
-    return [depth, depth + bed, outward * outflow, *edge[3:]]
+    return [depth, depth + bed, outward * outflow, edge[3]]

@@ -11,7 +11,7 @@ from ..sources import PointSource
 from ..system import Force
 from ..values import POSITIVE, State, Value, keep
 from ..weights import midpoint
-from .waves import Forces, WaveEquation, scalar_derivatives
+from .waves import Forces, WaveEquation, cell_density, face_densities, scalar_derivatives
 
 
 class Acoustic(WaveEquation):
@@ -72,15 +72,8 @@ class Acoustic(WaveEquation):
             density += midpoint(buoyancy * slope * slope, axis)
         return operators.integral(grid, density) / 2
 
-    def _density(self) -> ws.Tensor:
-        return self.grid.extend(self.grid.coefficient(self.density, "density", POSITIVE))
-
     def _modulus(self, speed: Value) -> ws.Tensor:
-        return self._density() * self.grid.extend(speed) ** 2
+        return cell_density(self.grid, self.density) * self.grid.extend(speed) ** 2
 
     def _buoyancies(self) -> list[ws.Tensor]:
-        grid, density = self.grid, self._density()
-        return [
-            1 / operators.on_faces(grid, density, grid.full_shape, axis, "arithmetic")
-            for axis in range(grid.ndim)
-        ]
+        return [1 / density for density in face_densities(self.grid, self.density)]

@@ -20,7 +20,7 @@ from ..system import Force
 from ..values import NOT_NEGATIVE, POSITIVE, State, Value, choose, is_zero, keep, require
 from ..weights import along, sweep
 from .base import expect_grid
-from .waves import Forces, WaveEquation
+from .waves import Forces, WaveEquation, cell_density, face_densities
 
 Derivative = Callable[[ws.Tensor, int, int], ws.Tensor]
 """The derivative of component `i` along axis `j`, as `derivative(field, i, j)`."""
@@ -102,7 +102,9 @@ class Elastic(WaveEquation):
             )
             return dict(zip(self.components, map(Force, totals), strict=True))
 
-        densities = enumerate(zip(self.components, self._densities(), strict=True))
+        densities = enumerate(
+            zip(self.components, face_densities(self.grid, self.density), strict=True)
+        )
         return forces, {name: self._mobile(axis) / density for axis, (name, density) in densities}
 
     def stretched(self) -> Derivatives:
@@ -133,7 +135,9 @@ class Elastic(WaveEquation):
         u, (strain, _) = [state[name] for name in self.components], self._derivatives()
         stress = _stress(u, self._moduli(self.checked_speed(), self._s_speed()), strain)
         parts = [part * strain(u[i], i, j) for (i, j), part in stress.items()]
-        for velocity, density in zip(self.velocities.values(), self._densities(), strict=True):
+        for velocity, density in zip(
+            self.velocities.values(), face_densities(self.grid, self.density), strict=True
+        ):
             parts.append(density * state[velocity] ** 2)
         return operators.total(operators.integral(self.grid, part) for part in parts) / 2
 
@@ -143,18 +147,8 @@ class Elastic(WaveEquation):
         message = "s_speed reaches {:.3g} of p_speed, but in a solid it stays below 0.866."
         return require(s_speed, ratio < math.sqrt(0.75), message, ratio, error=SetupError)
 
-    def _density(self) -> ws.Tensor:
-        return self.grid.extend(self.grid.coefficient(self.density, "density", POSITIVE))
-
-    def _densities(self) -> list[ws.Tensor]:
-        grid, density = self.grid, self._density()
-        return [
-            operators.on_faces(grid, density, grid.full_shape, axis, "arithmetic")
-            for axis in range(grid.ndim)
-        ]
-
     def _moduli(self, p_speed: Value, s_speed: Value) -> _Moduli:
-        grid, density = self.grid, self._density()
+        grid, density = self.grid, cell_density(self.grid, self.density)
         shear, edges = density * grid.extend(s_speed) ** 2, {}
         for i, j in itertools.combinations(range(grid.ndim), 2):
             mean = operators.on_faces(grid, shear, grid.full_shape, i, "harmonic")
@@ -198,7 +192,7 @@ class Elastic(WaveEquation):
 
     def _frequency_bound(self, moduli: _Moduli) -> ws.Tensor:
         """The most that the forces, with every sign made positive, amplify the finest P wave."""
-        grid, densities = self.grid, self._densities()
+        grid, densities = self.grid, face_densities(self.grid, self.density)
         stencil = np.abs(weights.staggered(1, grid.order))
         mirrors = _translated(grid.boundary, lambda face: Neumann(), Neumann())
 

@@ -21,17 +21,19 @@ _REST = "resting depth"
 
 
 class ShallowWater(BaseEquation):
-    """Water of depth `h` and discharges `hu` and `hv` (in 2-D), over a bed of height `bed`.
+    """Water of depth `h` and discharges `hu` and `hv`, over a bed of height `bed`.
 
     The surface is at `bed + h`, and dry cells have `h = 0`. `friction` is Manning's coefficient,
-    a scalar or a field. The scheme is second order whatever the grid's order. It captures bores,
-    conserves mass and leaves a lake at rest.
+    a scalar or a field. In 1-D, `hv` flows across the axis and is only carried along. The scheme
+    is second order whatever the grid's order. It captures bores, conserves mass and leaves a lake
+    at rest.
 
     `Neumann(0.0)` and obstacles are walls. `Dirichlet(level)` holds the surface at a level, and
     `IncidentWave` sends a wave in while others leave. A `Sponge` relaxes toward the initial depth.
     """
 
     grid: Grid
+    fields = ("h", "hu", "hv")
     integrator = Heun()
     needs_state = watch_limit = True
     margin = 0.4  # a front on a dry bed runs twice as fast as any wave in the water behind it
@@ -45,7 +47,6 @@ class ShallowWater(BaseEquation):
                 "ShallowWater averages over depth, so its grid has 1 or 2 axes, not 3."
             )
         _check_boundaries(grid)
-        self.fields = ("h", "hu", "hv")[: grid.ndim + 1]
         self.bed, self.gravity = keep(bed, "bed"), keep(gravity, "gravity")
         self.friction = keep(friction, "friction")
         self._film = _FILM * min(grid.spacing)

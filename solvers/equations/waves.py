@@ -153,3 +153,16 @@ def scalar_derivatives(grid: Grid) -> pml.Derivatives:
     """The stretched derivatives of `div(grad(u))`: a "slope" and a "curvature" for each axis."""
     slopes = {f"slope {axis}": (axis, (axis,)) for axis in range(grid.ndim)}
     return slopes | {f"curvature {axis}": (axis, ()) for axis in range(grid.ndim)}
+
+
+def cell_density(grid: Grid, density: Value) -> ws.Tensor:
+    """A medium's density, checked and continued into the layers."""
+    return grid.extend(grid.coefficient(density, "density", POSITIVE))
+
+
+def face_densities(grid: Grid, density: Value) -> list[ws.Tensor]:
+    """The same on the cell faces of each axis."""
+    cells = cell_density(grid, density)
+    return [
+        operators.on_faces(grid, cells, grid.full_shape, k, "arithmetic") for k in range(grid.ndim)
+    ]
