@@ -100,6 +100,8 @@ def layers() -> Iterator[Row]:
         yield below(
             f"Noise after 100,000 steps: {name}", waves.noise_left_in_a_layer(*run)[-1], 1e-3
         )
+    for guide in waves.GUIDES:
+        yield below(f"Guided noise after 100,000 steps: {guide}", waves.guided_noise(guide), 0.01)
     echo = waves.echo_in_one_dimension(pde.Sponge(60))
     yield below("Echo from a `Sponge` of three wavelengths", echo, 0.02, ".2%")
 

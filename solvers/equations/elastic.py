@@ -46,9 +46,9 @@ class Elastic(WaveEquation):
     `Neumann(0.0)` is a free surface, `Neumann(value)` one under that normal stress, and
     `Dirichlet(0.0)` a clamped wall. `max_speed` bounds `p_speed`, as for `Wave`.
 
-    An exact `Absorbing` layer amplifies some waves that a plate or a soft stratum guides into it.
+    An exact `Absorbing` layer amplifies some waves that a plate or a slow stratum guides into it.
     With `multiaxial` it damps them, but returns about 2% of an oblique wave. By default that is
-    on only for a plate: where both faces of an axis are free or clamped.
+    on wherever waves could be guided: in a plate, or if a speed or the density is a field.
     """
 
     speed_name = "p_speed"
@@ -75,9 +75,13 @@ class Elastic(WaveEquation):
             name + rate: (axis,) for axis, name in enumerate(self.components) for rate in ("", "t")
         }
         plate = any(all(isinstance(f, Neumann | Dirichlet) for f in pair) for pair in grid.boundary)
-        self.multiaxial = plate if multiaxial is None else multiaxial
         self.s_speed, self.density = keep(s_speed, "s_speed"), keep(density, "density")
         grid.coefficient(self.density, "density", POSITIVE)
+        # Judged by shapes alone, so that differentiating or compiling never changes the layer.
+        medium = keep(p_speed, "p_speed"), self.s_speed, self.density
+        self.multiaxial = (
+            (plate or any(map(ws.shape, medium))) if multiaxial is None else multiaxial
+        )
         super().__init__(
             grid,
             {name: f"{name}t" for name in self.components},

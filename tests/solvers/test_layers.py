@@ -39,15 +39,9 @@ def test_a_layer_is_stable_for_a_hundred_thousand_steps(case):
     assert max(peaks) < 1e-3  # from noise that peaks near 3
 
 
-@pytest.mark.parametrize("guide", ["plate", "soft stratum"])
-def test_a_multiaxial_layer_damps_guided_waves(guide):
-    random, plate = np.random.default_rng(0), guide == "plate"
-    faces = {"default": pde.Absorbing(20), "y" if plate else "y-": pde.Neumann()}
-    grid = pde.Grid((16, 12), boundary=faces)
-    speed = np.where(grid.coordinates[1] < 5, 2.0 if plate else 0.6, 2.0)
-    solid = pde.Elastic(grid, p_speed=speed, s_speed=speed / 2, multiaxial=None if plate else True)
-    start = {"ux": random.normal(size=(17, 12)), "uy": random.normal(size=(16, 13))}
-    assert np.abs(pde.Simulation(solid).run(start, steps=100_000).state["ux"].numpy()).max() < 0.2
+@pytest.mark.parametrize("guide", waves.GUIDES)
+def test_guided_elastic_waves_do_not_grow_in_a_layer(guide):
+    assert waves.guided_noise(guide) < 0.01
 
 
 def test_nothing_drifts_after_a_rough_start_or_a_shorter_step():

@@ -16,7 +16,8 @@ def test_dam_break():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_lake_with_an_island_stays_at_rest(dtype):
-    assert water.lake_at_rest(dtype) < 100 * np.finfo(dtype).eps
+    with ws.options(eager=dtype == np.float32):  # one compilation is enough
+        assert water.lake_at_rest(dtype) < 100 * np.finfo(dtype).eps
 
 
 def test_mass_is_kept_through_wetting_and_drying():
@@ -50,16 +51,19 @@ def test_a_shoreline_follows_water_that_sloshes_in_a_bowl():
     )
 
 
-def test_a_smooth_oblique_wave_converges_at_second_order():
-    def error(n):
-        grid = pde.Grid((n, n + n // 2), bounds=[(0, 1), (0, 2)], boundary="periodic")
-        x, y = grid.coordinates
-        wave = 1e-6 * np.cos(2 * np.pi * (x + y / 2))
-        start = {"h": 1 + wave, "hu": 0.0, "hv": 0.0}
-        h = pde.Simulation(pde.ShallowWater(grid, gravity=1.0)).run(start, until=0.4).state["h"]
-        return np.abs(h.numpy() - 1 - wave * np.cos(2 * np.pi * 1.25**0.5 * 0.4)).mean()
+def standing_wave_error(shape, lengths):
+    grid = pde.Grid(shape, bounds=[(0, length) for length in lengths], boundary="periodic")
+    wave = np.cos(2 * np.pi * sum(map(np.divide, grid.coordinates, lengths)))
+    result = pde.Simulation(pde.ShallowWater(grid, gravity=1.0)).run(1 + 1e-7 * wave, until=0.4)
+    exact = wave * np.cos(2 * np.pi * np.linalg.norm(np.divide(1, lengths)) * 0.4)
+    return np.abs((result.state["h"].numpy() - 1) / 1e-7 - exact).mean()
 
-    assert np.log2(error(128) / error(256)) == pytest.approx(2, abs=0.25)
+
+def test_a_smooth_wave_converges_at_second_order_and_may_be_oblique():
+    with ws.options(eager=True):
+        coarse, fine = (standing_wave_error(n, [1]) for n in (128, 256))
+        assert standing_wave_error((32, 48), [1, 2]) < 1e-3
+    assert np.log2(coarse / fine) == pytest.approx(2, abs=0.25)
 
 
 def test_friction_slows_a_current_by_mannings_law():

@@ -58,8 +58,10 @@ def burgers_slope():
 
 
 def elastic(grid, *, speed, sources=()):
-    """`Elastic` with the arguments of `Wave`."""
-    return pde.Elastic(grid, p_speed=speed, s_speed=speed / 1.8, sources={"ux": sources})
+    """`Elastic` with the arguments of `Wave`, and an exact layer."""
+    return pde.Elastic(
+        grid, p_speed=speed, s_speed=speed / 1.8, sources={"ux": sources}, multiaxial=False
+    )
 
 
 def echo_in_one_dimension(boundary, *, equation=pde.Wave, order=4, h=1.0, c=1.0, **options):
@@ -104,6 +106,25 @@ def noise_left_in_a_layer(equation, surface, order, dtype):
     return peaks
 
 
+def guided_noise(guide):
+    """The peak velocity after 100,000 steps from noise, where an exact layer would be unstable."""
+    random = np.random.default_rng(0)
+    faces = {"default": pde.Absorbing(20), "y" if guide == "plate" else "y-": pde.Neumann()}
+    grid = pde.Grid((16, 12), boundary=faces)
+    medium = {"p_speed": 2.0, "s_speed": 1.0}
+    medium |= {
+        k: np.where(grid.coordinates[1] < 5, top, medium[k]) for k, top in GUIDES[guide].items()
+    }
+    start = {"ux": random.normal(size=(17, 12)), "uy": random.normal(size=(16, 13))}
+    state = pde.Simulation(pde.Elastic(grid, **medium)).run(start, steps=100_000).state
+    return np.abs(state["uxt"].numpy()).max()
+
+
+GUIDES = {
+    "plate": {},
+    "soft stratum": {"p_speed": 0.6, "s_speed": 0.3},
+    "sea bed": {"p_speed": 1.2, "s_speed": 0.0},
+}
 ECHOES = {
     "Wave, order 2": {"order": 2},
     "Wave, order 8": {"order": 8},
