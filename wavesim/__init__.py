@@ -152,6 +152,7 @@ from wavesim.settings import options
 from wavesim.tracing.branches import cond
 from wavesim.tracing.function import function
 from wavesim.tracing.loops import fori_loop, scan, while_loop
+from wavesim.tracing.mapping import map, vmap
 from wavesim.tracing.range import range
 
 if TYPE_CHECKING:
@@ -248,6 +249,7 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "map",
     "matmul",
     "max",
     "maximum",
@@ -315,6 +317,7 @@ __all__ = [
     "value_and_grad",
     "var",
     "vjp",
+    "vmap",
     "where",
     "while_loop",
     "zeros",

@@ -19,6 +19,7 @@ class Options:
     memory: int | None = None
     threads: int | None = None
     eager: bool = False
+    sharers: int = 1  # How many threads are running items that share the memory budget.
 
 
 current: ContextVar[Options] = ContextVar("wavesim.options", default=Options())  # noqa: B039

@@ -11,9 +11,12 @@ import wavesim as ws
 MODES = ["constant", "edge", "wrap", "reflect", "symmetric"]
 
 
-def random_statement(rng, shape):
+def random_statement(rng, shape, tiled):
     """A function of two fields, a coefficient field, a scalar and the step number."""
-    ndim, kind = len(shape), rng.integers(13)
+    ndim, kind = (
+        len(shape),
+        rng.choice([0, 0, 0, 1, 2, 3, 5, 6, 8, 10, 12]) if tiled else rng.integers(13),
+    )
     axis, mode = int(rng.integers(ndim)), MODES[rng.integers(len(MODES))]
     reach = int(rng.integers(1, 4 if ndim < 3 else 2))
     window = (2 * reach + 1,) * ndim
@@ -44,13 +47,16 @@ def random_statement(rng, shape):
 
 
 def random_program(seed):
-    rng = np.random.default_rng(seed)
-    ndim = int(rng.choice([1, 2, 2, 2, 3]))
+    """Odd seeds give programs that are large and local enough to run in time tiles."""
+    rng, tiled = np.random.default_rng(seed), seed % 2 == 1
+    ndim = int(rng.choice([2, 2, 3] if tiled else [1, 2, 2, 2, 3]))
     largest = [[9, 9000], [7, 70, 260], [5, 45]][ndim - 1]
     shape = tuple(int(rng.integers(2, rng.choice(largest))) for _ in range(ndim))
-    count, steps = int(rng.integers(2, 4)), int(rng.integers(1, 30))
+    if tiled:
+        shape = tuple(int(rng.integers(n, 2 * n)) for n in ([240, 140], [60, 9, 64])[ndim - 2])
+    count, steps = int(rng.integers(2, 4)), int(rng.integers(1, 20))
     statements = [
-        (*rng.integers(count, size=3).tolist(), *random_statement(rng, shape))
+        (*rng.integers(count, size=3).tolist(), *random_statement(rng, shape, tiled))
         for _ in range(rng.integers(2, 6))
     ]
     weights = rng.standard_normal(shape)

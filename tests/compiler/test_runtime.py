@@ -30,11 +30,11 @@ def test_a_damaged_cache_heals_itself(tmp_path):
     total, compiled = run()
     assert run() == [total, "0"]
     code = sorted(tmp_path.glob("kernels/*/*/*.nbc"))
-    assert len(code) == int(compiled) == 3
+    assert len(code) == int(compiled) > 2
     code[0].write_bytes(code[0].read_bytes()[:-900] + bytes(900))
     code[1].unlink()
     next(code[2].parent.glob("*.nbi")).write_bytes(b"")
-    assert run() == [total, compiled]
+    assert run() == [total, "3"]
     assert run() == [total, "0"]
 
 

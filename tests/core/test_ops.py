@@ -60,6 +60,7 @@ NUMPY = types.SimpleNamespace(
         "scan": python_scan,
         "while_loop": python_while,
         "cond": lambda flag, yes, no, *operands: (yes if flag else no)(*operands),
+        "map": lambda function, xs: np.stack([function(x) for x in xs]),
         "function": lambda function: function,
         "ensure": lambda value, *_: value,
     }
@@ -156,10 +157,14 @@ CASES = [
      normal(3), normal(5, 3)),
     ("reverse scan", lambda xp, c, xs: xp.scan(lambda c, x: (c * x, c), c, xs, reverse=True),
      normal(), normal(4)),
+    ("points in a loop", lambda xp, a: xp.scan(
+        lambda u, x: (changed(0.9 * u, (REPEATS, REPEATS), x * x, add=True), u[PICK, PICK]),
+        xp.ones((190, 180)), a)[1], normal(3, 4)),
     ("while", lambda xp, x, k: xp.while_loop(lambda x: x < 9, lambda x: x * x * k, x),
      np.array(1.3), np.array(1.1)),
     ("cond", lambda xp, x: [xp.cond(s * x[0] > 0, xp.sin, lambda y: y * x, x) for s in (1, -1)],
      normal(4)),
+    ("map", lambda xp, x: xp.map(lambda row: xp.sin(row * x[0]), x), normal(3, 4)),
     ("call", lambda xp, x: xp.function(lambda y: xp.exp(y) * x)(x * x), normal(4)),
 ]
 # fmt: on
@@ -227,6 +232,18 @@ def test_compiled_matches_eager(case):
     with ws.options(eager=True):
         expected = checked.everything(checked.floats)
     assert_close(ws.function(checked.everything)(checked.floats), expected, 1e-11)
+
+
+@every_case
+def test_a_batch_matches_its_items(case):
+    checked = Checked(case)
+    if not checked.floats:
+        return
+    items = [[x * factor for x in checked.floats] for factor in (1, 0.99)]
+    with ws.options(eager=True):
+        expected = ws.tree.map(lambda *ys: ws.stack(ys), *map(checked.everything, items))
+    batch = [np.stack(xs) for xs in zip(*items, strict=True)]
+    assert_close(ws.vmap(checked.everything)(batch), expected, 1e-11)
 
 
 @pytest.mark.parametrize("mode", [forward, reverse])

@@ -40,8 +40,9 @@ class Recorder(Observer):
         return id(tensor) in self._derived
 
     def handle(self, op: Op, inputs: Sequence[Tensor], params: Params) -> Sequence[Tensor]:
-        outputs = bind(op, inputs, params)
-        reached = op.flow([*map(self.follows, inputs)], len(outputs), params)
+        followed = [*map(self.follows, inputs)]
+        outputs = bind(op, inputs, op.recorded(params, followed))
+        reached = op.flow(followed, len(outputs), params)
         derived = [
             id(y) for y, on in zip(outputs, reached, strict=True) if on and y.dtype.kind == "f"
         ]

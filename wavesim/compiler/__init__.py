@@ -1,8 +1,5 @@
 """From a graph to a plan of fused kernels, for any target.
 
-The passes, in order: `simplify` (with `sparse` and `sweep`), `prune`, `fusion`, `kernel`.
+The passes, in order: `simplify` (with `sparse`, `points` and `sweep`), `prune`, `fusion`,
+`lowering` (with `terms`) and `tiling`.
 """
-
-from wavesim.compiler.explain import explain
-
-__all__ = ["explain"]

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from wavesim import settings
 from wavesim.compiler.kernel import Kernel
 from wavesim.compiler.lowering import plan
+from wavesim.compiler.points import ROW_ORDER
 from wavesim.compiler.schedule import choose
 from wavesim.compiler.simplify import optimised
 from wavesim.compiler.sweep import SWEEP, shares, storage
+from wavesim.compiler.tiling import tiling
 from wavesim.control.call import COND
 from wavesim.control.loop import LOOP
 from wavesim.core.graph import Graph, Node
@@ -37,7 +39,7 @@ def _steps(graph: Graph, share: float) -> Iterator[str]:
             trips = "until done" if step.params["conditional"] else _trips(step)
             carry = format_bytes(sum(type.nbytes for type in body.output_types))
             yield f"loop, {trips}, carrying {carry}:"
-            yield from _indented(_steps(body, share))
+            yield from _indented(_body(body, step.params["constants"], share))
         elif step.op is SWEEP:
             yield from _sweep(step, share)
         elif step.op is COND:
@@ -48,8 +50,19 @@ def _steps(graph: Graph, share: float) -> Iterator[str]:
             yield f"check: {step.params['message']}"
         elif step.op is RESHAPE:
             yield f"reshape to {step.outputs[0].type}, which stops fusion"
+        elif step.op is ROW_ORDER:
+            yield f"sort {step.inputs[0].type.size} point(s) by row"
         elif step.outputs[0].type.size:
             yield f"library call: {step.op} -> {step.outputs[0].type}, which stops fusion"
+
+
+def _body(graph: Graph, constants: int, share: float) -> Iterator[str]:
+    tiles = tiling(plan(graph), constants)
+    if isinstance(tiles, str):
+        yield f"plain sweeps: {tiles}"
+    else:
+        yield f"time tiles: a step reaches {tiles.reach} row(s){', on a ring' * tiles.ring}"
+    yield from _steps(graph, share)
 
 
 def _trips(node: Node) -> str:
@@ -60,6 +73,7 @@ def _trips(node: Node) -> str:
 def _sweep(node: Node, share: float) -> Iterator[str]:
     yield f"reverse loop, {_trips(node)}:"
     own, inner = shares(node.params, share)
+    constants = node.params["constants"]
     if not any(node.params["kept"]):
         yield "  memory: the adjoint reads no forward value, so nothing is kept or run again"
     else:
@@ -76,13 +90,16 @@ def _sweep(node: Node, share: float) -> Iterator[str]:
                 f"{schedule.sweeps:.1f} forward sweeps"
             )
         yield "  forward step:"
-        yield from _indented(_indented(_steps(node.params["advance"], inner)))
+        yield from _indented(_indented(_body(node.params["advance"], constants, inner)))
     yield "  adjoint step:"
-    yield from _indented(_indented(_steps(node.params["back"], inner)))
+    yield from _indented(_indented(_body(node.params["back"], constants, inner)))
 
 
 def _kernel(kernel: Kernel) -> Iterator[str]:
     cells = math.prod(kernel.space)
+    if kernel.order is not None and kernel.base is None:
+        yield f"read {cells} point(s)"
+        return
     if cells == 1 and kernel.base is None:
         yield f"scalar work, {len(kernel.results)} result(s)"
         return
@@ -95,7 +112,7 @@ def _kernel(kernel: Kernel) -> Iterator[str]:
         for arrays in (kernel.sources, kernel.results)
     )
     traffic = sum(array.dtype.itemsize for array in (*read, *written))
-    reductions = sum(store.combine is not None for store in kernel.guarded)
+    reductions = sum(store.combine is not None for store in kernel.guarded.stores)
     yield (
         f"nest over {size}: reads {len(read)} and writes {len(written)} array(s), "
         f"{traffic} bytes and {kernel.cost} operations per cell"

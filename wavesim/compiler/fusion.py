@@ -7,9 +7,10 @@ import dataclasses
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from wavesim.compiler.access import Box, Index, Read, hull, identity, read, reads, volume, whole_box
+from wavesim.compiler.points import DROP, PICK, SMALLEST_TILED, parts
 from wavesim.core.graph import Graph, Node, Shape, Value, ancestors
 from wavesim.core.op import CONSTANT
 from wavesim.ops.elementwise import Elementwise
@@ -20,9 +21,10 @@ from wavesim.ops.stencil import STENCIL
 
 # The extra operations per cell that are cheaper than storing a value. A stencil that is read at
 # several offsets gets little: inlining the stages of RK4 would multiply its work.
-_SPARE_POINTWISE, _SPARE_STENCIL = 64, 12
+_SPARE_POINTWISE, _SPARE_STENCIL = 14, 12
 _MOST_COPIES, _MOST_COPIED_CODE, _MOST_CODE = 256, 400, 1200  # These bound the time to compile.
 _SMALL = 1 << 12
+_THIN = 1 / 8
 
 Uses = dict[Index, Box]
 
@@ -55,6 +57,10 @@ def _only_moves(node: Node) -> bool:
     )
 
 
+def _is_probe(node: Node, result: Value) -> bool:
+    return node.op is SLICE and node.inputs[0].type.size > max(_SMALL, 8 * result.type.size)
+
+
 def _estimates(graph: Graph) -> tuple[dict[Value, int], set[Value]]:
     """The operations in each value if all before it were inlined, and which of them shift."""
     cost: dict[Value, int] = defaultdict(lambda: 1)
@@ -66,7 +72,8 @@ def _estimates(graph: Graph) -> tuple[dict[Value, int], set[Value]]:
         # A smaller operand is stored or hoisted, so it costs little here.
         operands = {v for v in node.inputs if v.shape or not value.shape}
         if op is STENCIL:
-            total = len(node.params["taps"]) * (cost[node.inputs[0]] + 1)
+            # A costly input will have been stored.
+            total = len(node.params["taps"]) * (min(cost[node.inputs[0]], 3) + 1)
         elif _only_moves(node):
             total = max((cost[v] for v in operands), default=0)
         else:
@@ -80,15 +87,16 @@ def _estimates(graph: Graph) -> tuple[dict[Value, int], set[Value]]:
 class _Fusion:
     def __init__(self, graph: Graph) -> None:
         self.groups: list[Group] = []
+        self._fields = [squeezed(v.shape) for v in graph.inputs if v.type.size >= SMALLEST_TILED]
         self._cost, self._shifting = _estimates(graph)
         self._uses: dict[Value, dict[Group, Uses]] = defaultdict(dict)
         self._in_memory: dict[Value, list[Group]] = {value: [] for value in graph.outputs}
         self._computed_once: set[Value] = set()
-        self._kept_apart: set[Value] = set()
+        self._kept_apart: dict[Value, str] = {}
         for node in reversed(graph.nodes):
             if not node.outputs[0].type.size and _is_fusable(node):
                 self._alone(node, None, [])
-            elif node.op in (SCATTER, UPDATE):
+            elif node.op in (SCATTER, UPDATE, PICK, DROP):
                 self._update(node)
             elif _is_fusable(node):
                 self._fuse(node)
@@ -100,7 +108,7 @@ class _Fusion:
     def _use(self, group: Group, wanted: Iterable[Read | None]) -> None:
         for value, index, box in filter(None, wanted):
             uses = self._uses[value].setdefault(group, {})
-            group.code += index not in uses
+            group.code += index not in uses and 8 * volume(box) > math.prod(group.space or ())
             uses[index] = hull(uses.get(index, box), box)
 
     def _load(self, value: Value, source: Group | None) -> None:
@@ -122,16 +130,16 @@ class _Fusion:
         return group
 
     def _update(self, node: Node) -> None:
-        base, change, *indices = node.inputs
-        index, space = identity(change.shape), squeezed(change.shape)
-        group = self._alone(node, space, [base])
-        for value in (change, *indices):
+        array, order, operands = parts(node)
+        index, space = identity(operands[0].shape), squeezed(operands[0].shape)
+        group = self._alone(node, space, filter(None, [array, order]))
+        for value in operands:
             self._use(group, [read(value, index[: len(value.shape)], whole_box(space))])
-            # Were it fused, it might read cells that the update has already changed.
-            earliest = -1 if base.node is None else base.node.order
-            nodes = ancestors([value], _Before(earliest))
-            if any(base in earlier.inputs for earlier in nodes):
-                self._kept_apart.add(value)
+            nodes = ancestors([value], _Before(-1 if array.node is None else array.node.order))
+            if node.op is not PICK and any(array in earlier.inputs for earlier in nodes):
+                self._kept_apart[value] = "it is read from the array that it then changes"
+            elif node.op is SCATTER and any(_is_probe(earlier, value) for earlier in nodes):
+                self._kept_apart[value] = "a probe is read inside the time tiles"
 
     def _fuse(self, node: Node) -> None:
         (value,) = node.outputs
@@ -176,29 +184,33 @@ class _Fusion:
         if isinstance(node.op, Reduction):
             return "a reduction must finish before it is read"
         if value in self._kept_apart:
-            return "it is read from the array that it then changes"
+            return self._kept_apart[value]
         if value in self._computed_once and len(uses) + (value in self._in_memory) > 1:
             return "it is compared with its own extreme, so it must round alike"
-        copies = sum(map(len, uses.values()))
+        # A value is computed outside the loops over the axes after the last that it varies along,
+        # and one window serves all its shifts along a row.
+        shares: dict[Hashable, float] = defaultdict(float)
+        code, copies = 0.0, 0
+        for group, wanted in uses.items():
+            for index, box in wanted.items():
+                share = (
+                    volume(box[: 1 + max((c.axis for c in index), default=-1)]) / value.type.size
+                )
+                # On a thin rim, as when a boundary's adjoint folds back, most terms are padding.
+                weight = 1 if share > _THIN else _THIN
+                row = tuple(c[:2] if c.axis == len(box) - 1 and weight == 1 else c for c in index)
+                shares[group, row] = max(shares[group, row], share * weight)
+                code, copies = code + weight, copies + 1
         if _only_moves(node):
-            return "it is read in too many ways" if copies > _MOST_COPIES and value.shape else None
-        cost = self._cost[value]
+            return "it is read in too many ways" if code > _MOST_COPIES and value.shape else None
+        cost, cells = self._cost[value], value.type.size
         if any(group.code > _MOST_CODE for group in uses):
             return "the kernel would take too long to compile"
-        if (
-            any(math.prod(g.space or ()) > 4 * value.type.size for g in uses)
-            and cost > _SPARE_STENCIL
-        ):
+        if cost > _SPARE_STENCIL and any(math.prod(g.space or ()) > 4 * cells for g in uses):
             return "it is broadcast"
-        # A value is computed outside the loops over the axes after the last that it varies along.
-        cells = sum(
-            volume(box[: 1 + max((c.axis for c in index), default=-1)])
-            for wanted in uses.values()
-            for index, box in wanted.items()
-        )
-        times = cells / value.type.size + (value in self._in_memory)
+        times = sum(shares.values()) + (value in self._in_memory)
         spare = _SPARE_STENCIL if value in self._shifting else _SPARE_POINTWISE
-        if (times - 1) * cost <= spare and (copies - 1) * cost <= _MOST_COPIED_CODE:
+        if (times - 1) * cost <= spare and (code - 1) * cost <= _MOST_COPIED_CODE:
             return None
         if copies == len(uses):
             return "several nests read it" if len(uses) > 1 else "it is broadcast"
@@ -217,7 +229,12 @@ class _Fusion:
         shared = not serial or math.prod(space) <= _SMALL
         uses, from_memory = self._uses.get(value, {}), self._in_memory.get(value, [])
         too_late = _downstream([*uses, *from_memory]).union(from_memory)
-        for group in [*near, *self.groups] if shared else ():
+        # Strips of one shape may lie at opposite ends of a field, and so in different time tiles.
+        strip = len(space) > 1 and any(
+            len(field) == len(space) and 4 * space[0] < field[0] and abs(field[1] - space[1]) < 32
+            for field in self._fields
+        )
+        for group in [*near, *(() if strip else self.groups)] if shared else ():
             if group.shared and group.space == space and group.code <= _MOST_CODE:
                 own = {group: uses[group]} if group in uses else {}
                 if group not in too_late and not (
@@ -257,7 +274,10 @@ def fuse(graph: Graph) -> list[Group]:
         for reader in set(group.readers):
             waiting[reader] += 1
     # A step that can work in place goes last, when nothing else still needs its input.
-    rank = {group: (group.node is not None, -place) for place, group in enumerate(groups)}
+    rank = {
+        group: (group.node is not None and group.node.op is not PICK, -place)
+        for place, group in enumerate(groups)
+    }
     ready = [rank[group] for group in groups if not waiting[group]]
     heapq.heapify(ready)
     order = []

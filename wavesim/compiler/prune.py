@@ -56,15 +56,21 @@ def _settled(body: Graph, carry: Mask) -> tuple[Graph, Mask]:
 
 
 def _prune_loop(params: Params, used: Mask) -> Pruned:
-    wanted = (True, *used[1:-1]) if params["conditional"] else used[:-1]
+    wanted, sweep = used[:-2], params["sweep"] if used[-1] else None
+    if params["conditional"]:
+        wanted = (True, *wanted[1:])
+    if sweep is not None:
+        wanted = _either(wanted, [name in dict(sweep)["names"] for name in params["names"]])
     body, carry = _settled(params["body"], wanted)
     constants = body.used_inputs[1 : 1 + params["constants"]]
     inputs = (True, *constants, *carry)
-    return (
-        inputs,
-        (*carry, True),
-        params | {"body": _taking(body, inputs), "constants": sum(constants)},
-    )
+    pruned = {
+        "body": _taking(body, inputs),
+        "constants": sum(constants),
+        "names": tuple(chosen(params["names"], carry)),
+        "sweep": sweep,
+    }
+    return inputs, (*carry, True, True), params | pruned
 
 
 def _prune_sweep(params: Params, used: Mask) -> Pruned:
@@ -80,8 +86,9 @@ def _prune_sweep(params: Params, used: Mask) -> Pruned:
         "back": _taking(back, (*shared, *read, *state)),
         "constants": sum(shared) - 1,
         "kept": tuple(chosen(kept, carry)),
+        "names": tuple(chosen(params["names"], carry)),
     }
-    return (*shared, *carry, *state), state, pruned
+    return (*shared, *carry, *state, any(kept)), state, pruned
 
 
 def _prune_cond(params: Params, used: Mask) -> Pruned:

@@ -15,6 +15,7 @@ from wavesim import settings
 from wavesim.errors import GradientError
 
 _ALWAYS_AFFORDABLE = 32 << 20
+_CACHED_HISTORY = 12 << 20
 _MOST_SWEEPS = 200
 _MOST_TRIED = 4096
 
@@ -69,11 +70,14 @@ def choose(steps: int, storage: Storage, budget: int | None, share: float) -> Sc
     whole = Schedule(steps, max(steps, 1), 0)
     if whole.bytes(storage) <= (min(room, _ALWAYS_AFFORDABLE) if budget is None else room):
         return whole
-    # Of those that run each step twice, the least in memory is also the kindest to the caches.
-    segment = min(steps, max(1, round(math.sqrt(steps * storage.snapshot / storage.step))))
-    twice = Schedule(steps, segment, max(0, -(-steps // segment) - 2))
-    if twice.bytes(storage) <= room:
-        return twice
+    # Of those that run each step twice, take one whose history stays in the cache if that costs
+    # little memory, and else the least in memory.
+    frugal = min(steps, max(1, round(math.sqrt(steps * storage.snapshot / storage.step))))
+    cached = min(frugal, _CACHED_HISTORY // storage.step)
+    for segment in (cached, frugal) if 4 * cached >= frugal else (frugal,):
+        twice = Schedule(steps, segment, max(0, -(-steps // segment) - 2))
+        if twice.bytes(storage) <= room:
+            return twice
     most = min((total - storage.step) // storage.snapshot, _MOST_TRIED)
     candidates = [
         Schedule(steps, max(1, (room - snapshots * storage.snapshot) // storage.step), snapshots)

@@ -2,14 +2,17 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from wavesim.arrays.shaping import expand_dims
+from wavesim.compiler.points import with_ordered_points
 from wavesim.compiler.prune import prune
 from wavesim.compiler.sparse import fuses_as_guards, inputs_of, sunk, value_of
 from wavesim.compiler.sweep import SWEEP, as_sweep
 from wavesim.control.call import CALL, COND, Nested
+from wavesim.control.each import EACH, as_loop
 from wavesim.control.hoisting import hoist
-from wavesim.control.loop import LOOP, REVERSE
+from wavesim.control.loop import LOOP, REVERSE, reverse
 from wavesim.core.dispatch import apply, bind, replay
 from wavesim.core.graph import Graph, Params
 from wavesim.core.op import Op, constant_of
@@ -123,17 +126,43 @@ def _cond(op: Op, inputs: Tensors, params: Params) -> Tensors:
     return bind(op, inputs, {"graphs": tuple(map(_simplified, params["graphs"]))})
 
 
+def _each(op: Op, inputs: Tensors, params: Params) -> Tensors:
+    looped = trace_graph(lambda *given: as_loop(given, params), [x.type for x in inputs])
+    return replay(looped, inputs, _run)
+
+
 def _prepared(body: Graph, constants: Tensors) -> tuple[Graph, list[Tensor]]:
     """A loop's body simplified, and the constants that it takes once its invariants are out."""
     before, body = hoist(_simplified(body), len(constants))
+    constants = replay(before, constants)
+    before, body = hoist(with_ordered_points(body, len(constants)), len(constants))
     return body, replay(before, constants)
 
 
 def _loop(op: Op, inputs: Tensors, params: Params) -> Tensors:
     split = 1 + params["constants"]
     body, constants = _prepared(params["body"], inputs[1:split])
-    params = params | {"body": body, "constants": len(constants)}
-    return bind(op, [inputs[0], *constants, *inputs[split:]], params)
+    simplified = {
+        "body": body,
+        "constants": len(constants),
+        "conditional": params["conditional"],
+        "names": tuple(range(len(body.outputs))),
+        "sweep": _expected_sweep(inputs, params) if "followed" in params else None,
+    }
+    return bind(op, [inputs[0], *constants, *inputs[split:]], simplified)
+
+
+def _expected_sweep(inputs: Tensors, params: Params) -> tuple[tuple[str, Any], ...] | None:
+    """The parameters of the sweep that would reverse this loop, if it needs snapshots."""
+
+    def gradients(*given: Tensor) -> list[Tensor]:
+        carry = given[1 + params["constants"] :]
+        found = reverse(given, given[0], carry, params["followed"], params)
+        return [gradient for gradient in found if gradient is not None]
+
+    graph = optimised(trace_graph(gradients, [x.type for x in inputs]))
+    sweeps = [node.params for node in graph.nodes if node.op is SWEEP and node.params["names"]]
+    return tuple(sweeps[-1].items()) if sweeps else None
 
 
 def _sweep(op: Op, inputs: Tensors, params: Params) -> Tensors:
@@ -167,6 +196,7 @@ _RULES: dict[Op, Callable[[Op, Tensors, Params], Tensors]] = {
     MATMUL: _matmul,
     CALL: _cond,
     COND: _cond,
+    EACH: _each,
     LOOP: _loop,
     REVERSE: lambda op, inputs, params: as_sweep(inputs, params, _run),
     SWEEP: _sweep,

@@ -17,7 +17,8 @@ from wavesim.ops.reductions import SUM
 class _Sweep(Nested):
     """Runs `back` for each trip from the last to the first, and gives its final state.
 
-    The inputs are the count, `constants` values, the loop's first carry and the first state.
+    The inputs are the count, `constants` values, the loop's first carry, the first state and the
+    loop's ticket. `names` are the carry's first positions, which outlast pruning.
     `advance` is the loop's body. `back` takes the trip number, the constants, the values of that
     trip's carry that are marked in `kept`, and the state.
     """
@@ -45,14 +46,15 @@ def as_sweep(inputs: Sequence[Tensor], params: Params, run: Run) -> list[Tensor]
         ]
         return [*added, *terms[len(sums) :]]
 
-    state = [*map(zeros, sums), *inputs[count:]]
+    state = [*map(zeros, sums), *inputs[count:-1]]
     sweep = {
         "advance": body,
         "back": trace_graph(back, [*body.input_types, *[x.type for x in state]]),
         "constants": split - 1,
         "kept": (True,) * len(live),
+        "names": tuple(range(len(live))),
     }
-    results = run(SWEEP, [*inputs[:count], *state], sweep)
+    results = run(SWEEP, [*inputs[:count], *state, inputs[-1]], sweep)
     return [convert(y, x.dtype) for y, x in zip(results, chosen(inputs, varied), strict=True)]
 
 

@@ -7,7 +7,7 @@ from wavesim.core.graph import Graph, Node, Value
 from wavesim.core.op import CONSTANT
 from wavesim.core.trace import subgraph
 from wavesim.ops.elementwise import SLOW, Elementwise
-from wavesim.ops.indexed import GATHER, SCATTER
+from wavesim.ops.indexed import SCATTER
 from wavesim.ops.linear import BROADCAST
 from wavesim.ops.movement import IOTA, PLACE, is_view
 
@@ -54,6 +54,6 @@ def _needs(node: Node) -> list[tuple[Value, bool]]:
     """Each input, and whether the node reads it from memory rather than computing it in place."""
     whole = isinstance(node.op, Nested)
     return [
-        (value, bool(value.shape) and (whole or (node.op is GATHER and place == 0)))
+        (value, bool(value.shape) and (whole or (node.op.looks_up and place == 0)))
         for place, value in enumerate(node.inputs)
     ]

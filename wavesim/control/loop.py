@@ -20,7 +20,7 @@ from wavesim.core.dispatch import bind, replay
 from wavesim.core.graph import Graph, Params, Type, flow_through
 from wavesim.core.op import Derivatives
 from wavesim.core.tensor import Tensor
-from wavesim.ops.linear import filled
+from wavesim.ops.linear import filled, scalar
 
 COUNT = Type((), dtypes.INT)
 
@@ -56,15 +56,16 @@ class _WithTangents:
         derived = jvp_graph(body, moving, self.carried)
         self.inputs = [[*inputs, *added][place] for place in order]
         self.is_primal = [place < count for place in order]
-        self.params = params | {
+        self.params = {
+            "conditional": params["conditional"],
             "body": Graph([derived.inputs[place] for place in order], derived.outputs),
             "constants": split - 1 + extra,
         }
 
     def run(self) -> tuple[list[Tensor], Derivatives]:
-        *carry, trips = bind(LOOP, self.inputs, self.params)
+        *carry, trips, ticket = bind(LOOP, self.inputs, self.params)
         count = len(self.carried)
-        return [*carry[:count], trips], [*spread(carry[count:], self.carried), None]
+        return [*carry[:count], trips, ticket], [*spread(carry[count:], self.carried), None, None]
 
     def reverse(
         self, of_carry: Derivatives, of_tangents: Derivatives, wanted: Sequence[bool]
@@ -72,11 +73,16 @@ class _WithTangents:
         """The cotangents of the first loop's inputs, from those of its carry and its tangents."""
         cotangents = [*of_carry, *chosen(of_tangents, self.carried)]
         asked = [bool(want) for want in spread(wanted, self.is_primal)]
-        return chosen(_reverse(self.inputs, cotangents, asked, self.params), self.is_primal)
+        gradients = reverse(self.inputs, scalar(0, dtypes.INT), cotangents, asked, self.params)
+        return chosen(gradients, self.is_primal)
 
 
-def _reverse(
-    inputs: Sequence[Tensor], cotangents: Derivatives, wanted: Sequence[bool], params: Params
+def reverse(
+    inputs: Sequence[Tensor],
+    ticket: Tensor,
+    cotangents: Derivatives,
+    wanted: Sequence[bool],
+    params: Params,
 ) -> Derivatives:
     body, split = params["body"], 1 + params["constants"]
     influences = _influences(body, split - 1)
@@ -88,18 +94,25 @@ def _reverse(
     live = varied[split:]
     seeds = filled(chosen(cotangents, live), chosen(inputs[split:], live))
     params = {"body": body, "constants": split - 1, "varied": varied}
-    gradients = spread(bind(REVERSE, [*inputs, *seeds], params), varied)
+    gradients = spread(bind(REVERSE, [*inputs, *seeds, ticket], params), varied)
     return [g if want else None for g, want in zip(gradients, wanted, strict=True)]
 
 
 class _Loop(Nested):
-    """Gives the final carry, and the number of trips made."""
+    """Gives the final carry, the number of trips made, and a ticket.
+
+    A loop that is `followed` by a gradient leaves snapshots behind, which its reverse can claim
+    with the ticket to save one forward sweep. They are only a cache: any ticket gives one result.
+    """
+
+    def recorded(self, params: Params, followed: Sequence[bool]) -> Params:
+        return params if params["conditional"] else params | {"followed": tuple(followed)}
 
     def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
-        return [*params["body"].output_types, COUNT]
+        return [*params["body"].output_types, COUNT, COUNT]
 
     def influences(self, params: Params) -> Sequence[int]:
-        return [*_influences(params["body"], params["constants"]), 0]
+        return [*_influences(params["body"], params["constants"]), 0, 0]
 
     def jvp(
         self, inputs: Sequence[Tensor], tangents: Derivatives, params: Params
@@ -114,12 +127,12 @@ class _Loop(Nested):
         wanted: Sequence[bool],
         params: Params,
     ) -> Derivatives:
-        trips = outputs[-1] if params["conditional"] else inputs[0]
-        return _reverse([trips, *inputs[1:]], cotangents[:-1], wanted, params)
+        trips = outputs[-2] if params["conditional"] else inputs[0]
+        return reverse([trips, *inputs[1:]], outputs[-1], cotangents[:-2], wanted, params)
 
 
 class _Reverse(Nested):
-    """From a loop's inputs and its `varied` carry's cotangents, to its varied inputs'."""
+    """From a loop's inputs, its `varied` carry's cotangents and its ticket, to the gradients."""
 
     def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
         return chosen(types, params["varied"])
@@ -138,7 +151,7 @@ class _Reverse(Nested):
     ) -> tuple[Sequence[Tensor], Derivatives]:
         count, live, forward = self._parts(params)
         moved = _WithTangents(inputs[:count], tangents[:count], forward).reverse(
-            spread(tangents[count:], live), spread(inputs[count:], live), params["varied"]
+            spread(tangents[count:-1], live), spread(inputs[count:-1], live), params["varied"]
         )
         return bind(self, inputs, params), chosen(moved, params["varied"])
 
@@ -152,10 +165,13 @@ class _Reverse(Nested):
     ) -> Derivatives:
         count, live, forward = self._parts(params)
         along = _WithTangents(inputs[:count], spread(cotangents, params["varied"]), forward)
-        of_inputs = along.reverse([None] * len(live), spread(inputs[count:], live), wanted[:count])
+        of_inputs = along.reverse(
+            [None] * len(live), spread(inputs[count:-1], live), wanted[:count]
+        )
         of_seeds = chosen(along.run()[1], live) if any(wanted[count:]) else [None] * sum(live)
         return [
-            g if want else None for g, want in zip([*of_inputs, *of_seeds], wanted, strict=True)
+            g if want else None
+            for g, want in zip([*of_inputs, *of_seeds, None], wanted, strict=True)
         ]
 
 
@@ -170,8 +186,8 @@ def loop(
     *,
     conditional: bool,
 ) -> Sequence[Tensor]:
-    """Run a loop. Invariants leave it first, so that their derivatives do too."""
+    """The final carry of a loop. Invariants leave it first, so that their derivatives do too."""
     before, body = hoist(body, len(constants))
     constants = replay(before, constants)
     params = {"body": body, "constants": len(constants), "conditional": conditional}
-    return bind(LOOP, [count, *constants, *carry], params)
+    return bind(LOOP, [count, *constants, *carry], params)[:-2]

@@ -21,6 +21,7 @@ class Op:
 
     registry: ClassVar[dict[str, "Op"]] = {}
     differentiable = True
+    looks_up = False  # Whether it reads its first input at places known only at run time.
     folds = False  # Whether tracing evaluates it on constant scalars.
 
     def __init__(self, name: str) -> None:
@@ -58,6 +59,10 @@ class Op:
     def flow(self, masks: Sequence[int], count: int, params: Params) -> Sequence[int]:
         """For each of `count` results, the union of the masks of the inputs that influence it."""
         return [functools.reduce(operator.or_, masks, 0) * self.differentiable] * count
+
+    def recorded(self, params: Params, followed: Sequence[bool]) -> Params:
+        """The parameters to run with when a reverse pass through these inputs may follow."""
+        return params
 
     def simplify(self, inputs: Sequence[Value], params: Params) -> Value | None:
         """A value already in the graph that equals the result, NaN and all."""

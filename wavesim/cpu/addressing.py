@@ -1,5 +1,6 @@
 """How kernels reach memory and find their place. An address is an int64 that counts bytes."""
 
+import functools
 from typing import Any
 
 from llvmlite import ir
@@ -119,15 +120,33 @@ def first_lane(builder: Any, kinds: Any, x: Any) -> Any:
     return builder.extract_element(x, I32(0))
 
 
-@primitive(lambda x, distance: x)
-def turned(builder: Any, kinds: Any, x: Any, distance: Any) -> Any:
-    """`x` with lane `k` taken from lane `k ^ distance`, where the distance is a power of two."""
-    result, step = x, 1
-    while step < kinds[0].lanes:
-        swapped = shuffled(builder, x, [lane ^ step for lane in range(kinds[0].lanes)])
-        result = builder.select(builder.icmp_signed("==", distance, I64(step)), swapped, result)
-        step *= 2
-    return result
+@functools.cache
+def from_lane(first: int) -> Any:
+    """A function that gives the lanes of two vectors in a row, from this one on."""
+
+    @primitive(lambda x, y: x)
+    def emit(builder: Any, kinds: Any, x: Any, y: Any) -> Any:
+        lanes = list(range(first, first + kinds[0].lanes))
+        return builder.shuffle_vector(x, y, ir.Constant(kinds[0].of("int32").llvm, lanes))
+
+    return emit
+
+
+@primitive(lambda a, b: types.int64)
+def smaller(builder: Any, kinds: Any, a: Any, b: Any) -> Any:
+    """As `min`, which would take longer to compile than a small kernel."""
+    return call(builder, "llvm.smin.i64", I64, a, b)
+
+
+@primitive(lambda a, b: types.int64)
+def larger(builder: Any, kinds: Any, a: Any, b: Any) -> Any:
+    return call(builder, "llvm.smax.i64", I64, a, b)
+
+
+@primitive(lambda mask, a, b: types.int64)
+def either(builder: Any, kinds: Any, mask: Any, a: Any, b: Any) -> Any:
+    """`a` if the first lane of `mask` is set, and else `b`."""
+    return builder.select(builder.extract_element(mask, I32(0)), a, b)
 
 
 def _lane_numbers(vector: Vector) -> Any:

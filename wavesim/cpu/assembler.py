@@ -5,24 +5,18 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from wavesim import settings
-from wavesim.autodiff.flat import chosen
-from wavesim.compiler import schedule
 from wavesim.compiler.kernel import Kernel
 from wavesim.compiler.lowering import plan
-from wavesim.compiler.sweep import SWEEP, shares, storage
+from wavesim.compiler.points import SMALLEST_TILED
+from wavesim.compiler.sweep import SWEEP
 from wavesim.control.call import COND
-from wavesim.control.loop import COUNT, LOOP
-from wavesim.core.graph import Graph, Node, Params, Value
-from wavesim.cpu import machine as m
-from wavesim.cpu.cache import function_address
-from wavesim.cpu.printer import print_kernel
+from wavesim.control.loop import LOOP
+from wavesim.core.graph import Graph, Node, Value
+from wavesim.cpu.launches import Launcher
+from wavesim.cpu.loops import Loops
 from wavesim.cpu.program import Array, Program, dense_pitch
-from wavesim.cpu.workspace import block_bytes
 from wavesim.ops.library import ENSURE
 from wavesim.ops.movement import RESHAPE
-
-_WORK_PER_THREAD = 100_000  # Operations; with fewer, handing them over takes longer than they do.
 
 
 def as_numpy(array: Array, memory: object) -> np.ndarray:
@@ -44,14 +38,23 @@ def _needs(step: Kernel | Node) -> list[Value]:
 
 
 class Assembler:
-    """Emits one graph. It consumes the inputs that are owned, and its outputs are owned."""
+    """Emits one graph. It consumes the inputs that are owned, and its outputs are owned.
+
+    `share` is its part of the memory budget. With a count of `constants`, it is a loop's body.
+    """
 
     def __init__(
-        self, program: Program, graph: Graph, inputs: Sequence[Array], share: float
+        self,
+        program: Program,
+        graph: Graph,
+        inputs: Sequence[Array],
+        share: float,
+        constants: int | None = None,
     ) -> None:
         self._program, self._share = program, share
         self._plan = plan(graph)
         self._arrays = dict(zip(self._plan.graph.inputs, inputs, strict=True))
+        self._launcher = Launcher(program, self._plan, constants)
         self._dying: list[Value] = []
 
     def emit(self, destinations: Mapping[int, Array] = {}) -> list[Array]:
@@ -86,9 +89,6 @@ class Assembler:
         self._release([v for v in values if v in self._dying and v not in keeping])
         return arrays
 
-    def _inner(self, graph: Graph, inputs: Sequence[Array], share: float) -> list[Array]:
-        return Assembler(self._program, graph, inputs, share).emit()
-
     def _kernel(self, kernel: Kernel) -> list[Array]:
         program, sources = self._program, [self._arrays[value] for value in kernel.sources]
         if kernel.base is not None:
@@ -96,26 +96,19 @@ class Assembler:
         else:
             spare = [value for value in self._dying if self._arrays[value].owned]
             results = [self._result(kernel, value, spare) for value in kernel.results]
-        arrays = [*sources, *results]
         values = [*kernel.sources, *kernel.results]
-        source, numbers, tasks = print_kernel(
-            kernel, {value: array.strides for value, array in zip(values, arrays, strict=True)}
-        )
-        threads = max(1, min(tasks, kernel.work // _WORK_PER_THREAD))
-        program.most_threads = max(program.most_threads, threads)
-        function, scratch = function_address(source), program.reserve(len(arrays))
-        details = (function, program.table(numbers), tasks, threads, kernel.work, scratch)
-        program.emit(m.LAUNCH, *details, *[array.slot for array in arrays])
+        self._launcher.emit(kernel, dict(zip(values, [*sources, *results], strict=True)))
         return results
 
     def _result(self, kernel: Kernel, value: Value, spare: list[Value]) -> Array:
         if value in self._destinations:
             return self._destinations[value]
+        layout = self._launcher.layout(value)
         for source in spare:
             if kernel.can_overwrite(source, value):
                 spare.remove(source)
-                return self._program.allocate(value.type, reuse=self._arrays[source])
-        return self._program.allocate(value.type)
+                return self._program.allocate(value.type, None, self._arrays[source], layout)
+        return self._program.allocate(value.type, layout=layout)
 
     def _node(self, node: Node) -> list[Array]:
         program = self._program
@@ -153,105 +146,28 @@ class Assembler:
             node.params["graphs"], [(flag, one), (program.zero, flag)], strict=True
         ):
             with program.when(*test):
-                program.move_all(results, self._inner(graph, inputs, self._share))
+                program.move_all(results, Assembler(program, graph, inputs, self._share).emit())
         return results
 
-    def _entering(self, node: Node) -> tuple[int, list[Array], list[Array]]:
-        """A loop's count in a register, its constants, and its other inputs to consume."""
-        split = 1 + node.params["constants"]
-        count = self._program.read(self._arrays[node.inputs[0]])
-        constants = [self._arrays[value].borrowed for value in node.inputs[1:split]]
-        rest = self._taken(node.inputs[split:], node.inputs[:split])
-        return count, constants, self._program.gathered(rest)
-
-    def _trip(
-        self, body: Graph, number: int, given: Sequence[Array], carry: Sequence[Array], share: float
-    ) -> None:
-        program = self._program
-        index = program.boxed(number, COUNT) if body.used_inputs[0] else Array(0, COUNT, 1, False)
-        program.move_all(carry, self._inner(body, [index, *given, *carry], share))
-
     def _loop(self, node: Node) -> list[Array]:
-        program = self._program
-        count, constants, carry = self._entering(node)
-        trips = program.register(0)
+        program, split = self._program, 1 + node.params["constants"]
+        count = program.read(self._arrays[node.inputs[0]])
+        rest = program.gathered(self._taken(node.inputs[split:], node.inputs[:split]))
+        constants = [self._arrays[value].borrowed for value in node.inputs[1:split]]
+        # A coefficient field is read at every step, so it pays to copy it onto cache lines.
+        shapes = {array.type.shape for array in rest if array.type.size >= SMALLEST_TILED}
+        constants = [
+            program.writable(array) if array.outside and array.type.shape in shapes else array
+            for array in constants
+        ]
 
-        def stop_unless_wanted() -> None:
-            if node.params["conditional"]:
-                with program.when(program.read(carry[0]), program.register(1)):
-                    program.emit(m.SET, count, 0)
+        def body(graph: Graph, inputs: Sequence[Array], fixed: int, share: float) -> list[Array]:
+            return Assembler(program, graph, inputs, share, fixed).emit()
 
-        stop_unless_wanted()
-        with program.repeat(trips, count):
-            self._trip(node.params["body"], trips, constants, carry, self._share)
-            program.emit(m.ADD, trips, trips, 1)
-            stop_unless_wanted()
-        return [*carry, program.boxed(trips, COUNT)]
-
-    def _sweep(self, node: Node) -> list[Array]:
-        program, params = self._program, node.params
-        count, constants, rest = self._entering(node)
-        carry, state = rest[: len(params["kept"])], rest[len(params["kept"]) :]
-        kept = chosen(carry, params["kept"])
-        own, inner = shares(params, self._share)
-        step = program.register()
-
-        def stack(code: int, arrays: Sequence[Array]) -> None:
-            for array in arrays if code == m.PUSH else reversed(arrays):
-                program.emit(code, array.slot)
-
-        def go_back(start: int, stop: int) -> None:
-            program.emit(m.ADD, step, stop, 0)
-            with program.repeat(start, step):
-                program.emit(m.ADD, step, step, -1)
-                stack(m.POP, kept)
-                self._trip(params["back"], step, [*constants, *kept], state, inner)
-
-        if not kept:
-            go_back(program.zero, count)
-            return state
-        table, row, end = self._schedule(params, count, own)
-        with program.when(program.zero, count):
-            stack(m.PUSH, carry)
-        program.release(*carry)
-        with program.repeat(row, end):
-            start, stop, reverse = (program.read(table, row, field) for field in range(3))
-            program.emit(m.ADD, row, row, 3)
-            program.emit(m.ADD, step, start, 0)
-            last = program.register()
-            program.emit(m.ADD, last, stop, -1)
-            stack(m.POP, carry)
-            one = program.register(1)
-            with program.when(reverse, one):
-                stack(m.PUSH, carry)
-                program.emit(m.ADD, last, stop, 0)
-            with program.repeat(step, last):
-                with program.when(program.zero, reverse):
-                    stack(m.PUSH, kept)
-                self._trip(params["advance"], step, constants, carry, inner)
-                program.emit(m.ADD, step, step, 1)
-            with program.when(reverse, one):
-                stack(m.PUSH, carry)
-                program.release(*carry)
-            with program.when(program.zero, reverse):
-                stack(m.PUSH, kept)
-                program.release(*carry)
-                go_back(start, stop)
-        return state
-
-    def _schedule(self, params: Params, count: int, share: float) -> tuple[Array, int, int]:
-        """The table of actions, chosen at run time, and registers with its start and its end."""
-        program, sizes = self._program, storage(params, block_bytes)
-        table, end = program.slot(COUNT), program.register()
-
-        def choose(frame: np.ndarray) -> np.ndarray:
-            steps, budget = max(int(frame[count]), 0), settings.current.get().memory
-            actions = schedule.actions(schedule.choose(steps, sizes, budget, share))
-            frame[table.slot], frame[end] = actions.ctypes.data, actions.size
-            return actions
-
-        program.call_python(choose)
-        return table, program.register(0), end
+        loops = Loops(program, body, count, [array.borrowed for array in constants], self._share)
+        results = (loops.loop if node.op is LOOP else loops.sweep)(node.params, rest)
+        program.release(*constants)
+        return results
 
 
-_NESTED = {COND: Assembler._cond, LOOP: Assembler._loop, SWEEP: Assembler._sweep}
+_NESTED = {COND: Assembler._cond, LOOP: Assembler._loop, SWEEP: Assembler._loop}

@@ -23,7 +23,16 @@ from numba.core.compiler_lock import global_compiler_lock
 from wavesim.cpu.host import target
 
 _SIGNATURE = "int64(int64, int64, int64, int64)"
-_COMPILED_IN = ("addressing", "machine", "native", "simd", "threads")
+_COMPILED_IN = (
+    "addressing",
+    "frame",
+    "machine",
+    "native",
+    "simd",
+    "threads",
+    "tiles",
+    "transcendental",
+)
 _loaded: dict[str, Any] = {}  # Never emptied: programs hold the addresses of these.
 compiled_count = 0  # How many entries this process has had to compile.
 

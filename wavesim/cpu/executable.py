@@ -1,6 +1,5 @@
 """A compiled graph: from NumPy arrays to NumPy arrays."""
 
-import ctypes
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -12,14 +11,13 @@ from wavesim.compiler.kernel import Kernel
 from wavesim.compiler.lowering import plan
 from wavesim.compiler.simplify import optimised
 from wavesim.core.graph import Graph
-from wavesim.cpu import machine
+from wavesim.cpu import frame, machine
 from wavesim.cpu.assembler import Assembler, as_numpy
-from wavesim.cpu.cache import function_address
+from wavesim.cpu.entry import enter
 from wavesim.cpu.program import Array, Program, dense_pitch
 from wavesim.cpu.threads import Crew
 from wavesim.cpu.workspace import HANDED_OVER, Workspace, local
 
-_enter = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 4)(function_address(machine.SOURCE))
 _crew = Crew()
 _CORES = settings.usable_cores()
 
@@ -42,9 +40,9 @@ class Executable:
         self._types = [graph.outputs[place].type for place in given]
         types = [*graph.input_types, *self._types]
         program = self._program = Program(len(types))
-        arrays = [program.slot(type, dense_pitch(type)).borrowed for type in types]
+        arrays = [Array(program.reserve(2), type, dense_pitch(type), False, True) for type in types]
         for place, array in enumerate(arrays):
-            program.emit(machine.BIND, array.slot, machine.REGISTERS + place)
+            program.emit(machine.BIND, array.slot, frame.REGISTERS + place)
         destinations = dict(zip(given, arrays[len(graph.inputs) :], strict=True))
         outputs = Assembler(program, graph, arrays[: len(graph.inputs)], 1.0).emit(destinations)
         self._handed: list[tuple[int, Array]] = []
@@ -67,14 +65,14 @@ class Executable:
         if program.most_threads > 1:
             threads = min(program.most_threads, settings.current.get().threads or _CORES)
             if threads > _crew.size:
-                _crew.grow(threads, _enter)
+                _crew.grow(threads, enter)
         inputs = [x if x.flags.c_contiguous else np.ascontiguousarray(x) for x in inputs]
         outputs = [np.empty(*type) for type in self._types]
         self._pack(
-            workspace.frame, 8 * machine.PROGRAM, self._code, 0, threads, *map(id, inputs + outputs)
+            workspace.frame, 8 * frame.PROGRAM, self._code, 0, threads, *map(id, inputs + outputs)
         )
         try:
-            if status := _enter(workspace.address, 0, 0, 0):
+            if status := enter(workspace.address, 0, 0, 0):
                 self._finish(workspace, status)
             for place, array in self._handed:
                 memory = workspace.hand_over(array.slot, array.size_class)
@@ -88,9 +86,9 @@ class Executable:
         """Do what the machine asks of Python, until it is done."""
         alive = {}
         while status != machine.DONE:
-            detail = int(workspace.frame[machine.DETAIL])
+            detail = int(workspace.frame[frame.DETAIL])
             if status == machine.WANTS_MEMORY:
                 workspace.supply(detail, self._size_classes)
             elif status == machine.WANTS_PYTHON:
                 alive[detail] = self._program.callbacks[detail](workspace.frame)
-            status = _enter(workspace.address, 0, 0, 0)
+            status = enter(workspace.address, 0, 0, 0)

@@ -1,6 +1,7 @@
 """What the processor offers."""
 
 import functools
+from pathlib import Path
 
 from numba.core.registry import cpu_target
 
@@ -23,3 +24,19 @@ def is_x86() -> bool:
 
 def is_arm() -> bool:
     return target()[0].startswith(("aarch64", "arm64"))
+
+
+@functools.cache
+def cache_bytes() -> int:
+    """The cache that one core can count on."""
+    sizes = {2: 1 << 20, 3: 4 << 20}  # Where the system does not say.
+    for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        try:
+            level, size, cores = (
+                (cache / n).read_text() for n in ("level", "size", "shared_cpu_map")
+            )
+            sharers = int(cores.replace(",", ""), 16).bit_count()
+            sizes[int(level)] = int(size.strip().removesuffix("K")) * 1024 // max(sharers, 1)
+        except (OSError, ValueError):
+            continue
+    return max(sizes[2], sizes[3] * 3 // 4)  # Other programs use the third too.

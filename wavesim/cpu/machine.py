@@ -1,8 +1,6 @@
 """The native loop that runs a program: kernels, loops and memory, with no Python between steps.
 
-A program is an array of words: an instruction, its length, then its operands. It works on a frame
-of registers and slots. A slot is two words: the address of an array, and the header of the block
-that holds it, or zero for an array that belongs to Python.
+A program is an array of words: an instruction, its length, then its operands.
 
 Blocks count their references. So keeping a value for the adjoint copies nothing, and a kernel
 writes in place exactly when nothing else holds its input.
@@ -10,24 +8,29 @@ writes in place exactly when nothing else holds its input.
 
 from numba.extending import register_jitable
 
-from wavesim.cpu.addressing import word
+from wavesim.cpu import frame as f
+from wavesim.cpu import tiles
+from wavesim.cpu.addressing import smaller, word
+from wavesim.cpu.frame import count, is_pending
 from wavesim.cpu.native import byte, call_at, copy_bytes, flush_denormals, put, restore_float_mode
 from wavesim.cpu.threads import dismiss, hire, share_out, work
 
 # fmt: off
 (
-    END,
     BIND,        # slot, register: the NumPy array whose id is in the register
-    ALLOCATE,    # slot, size class
-    RECYCLE,     # slot, size class, source: the source's block if nothing else holds it
+    ALLOCATE,    # slot, size class, layout
+    RECYCLE,     # slot, size class, layout, source: the source's block if nothing else holds it
     SHARE,       # slot, source
     MOVE,        # slot, source
     RELEASE,     # slot
-    COPY,        # slot, source, rows, bytes in a row, the two pitches
     PUSH,        # slot, whose array the stack then shares
     POP,         # slot
+    COPY,        # slot, source, rows, bytes in a row, the two pitches
     LAUNCH,      # function, numbers, tasks, most threads, work, scratch register, slots...
     CALL_PYTHON, # number
+    FLUSH,       # run the queue of time tiles, as each instruction from COPY to END does first
+    END,
+    QUEUE,       # a launch, with the operands that `tiles` lists
     SET,         # register, value
     ADD,         # register, source register, value
     READ,        # register, slot, register with a word's place, value to add to that
@@ -35,41 +38,31 @@ from wavesim.cpu.threads import dismiss, hire, share_out, work
     WRITE,       # slot, register
     JUMP,        # place
     JUMP_UNLESS, # place, two registers: unless the first is less than the second
-) = range(19)
+) = range(21)
 # fmt: on
 
 DONE, WANTS_MEMORY, WANTS_PYTHON, PAUSED = range(4)  # Why the machine returned.
 
-SIZE_CLASSES = 400
-FREE = 0  # The frame starts with a list of free blocks for each size class.
-DETAIL, STACK, CREW, PROGRAM, NEXT, THREADS, REGISTERS = range(SIZE_CLASSES, SIZE_CLASSES + 7)
-
-HEADER = 64  # Bytes before a block's data.
-REFERENCES, CLASS, LINK, _SAVED_ADDRESS, _SAVED_BLOCK = range(5)
+_SAVED = f.HEADER // 8  # Where a cell of the stack keeps a slot.
 _ARRAY_DATA = object.__basicsize__ // 8  # Where NumPy's C API keeps an array's address.
 _WORK_BETWEEN_PAUSES = 1 << 30  # Python then has its turn, and can answer Ctrl-C.
 _WORK_PER_INSTRUCTION = 200
 
 
 @register_jitable(_nrt=False)
-def _take_block(frame: int, size_class: int) -> int:
-    block = word(frame, FREE + size_class)
+def _take_block(frame: int, size_class: int, layout: int) -> int:
+    """A free block that no queued kernel uses with another layout, or zero."""
+    link = frame + 8 * (f.FREE + size_class)
+    block = word(link, 0)
+    while is_pending(frame, block) and (layout == 0 or word(block, f.LAYOUT) != layout):
+        link = block + 8 * f.LINK
+        block = word(link, 0)
     if block:
-        put(frame, FREE + size_class, word(block, LINK))
-        put(block, REFERENCES, 1)
+        put(link, 0, word(block, f.LINK))
+        put(block, f.REFERENCES, 1)
     else:
-        put(frame, DETAIL, size_class)
+        put(frame, f.DETAIL, size_class)
     return block
-
-
-@register_jitable(_nrt=False)
-def _count(frame: int, block: int, change: int) -> None:
-    """Change a block's references, and free it when none is left."""
-    if block:
-        put(block, REFERENCES, word(block, REFERENCES) + change)
-        if word(block, REFERENCES) == 0:
-            put(block, LINK, word(frame, FREE + word(block, CLASS)))
-            put(frame, FREE + word(block, CLASS), block)
 
 
 @register_jitable(_nrt=False)
@@ -78,75 +71,81 @@ def _manage_memory(frame: int, code: int, at: int) -> bool:
     slot, source = word(at, 2), word(at, 3)
     address, block = word(frame, slot), word(frame, slot + 1)
     if code == RELEASE:
-        _count(frame, block, -1)
-    elif code in (SHARE, MOVE):
+        count(frame, block, -1)
+    elif code == SHARE or code == MOVE:  # noqa: SIM109  Numba is slow to compile `in`.
         address, block = word(frame, source), word(frame, source + 1)
-        _count(frame, block, 1 if code == SHARE else 0)
-    elif code in (ALLOCATE, RECYCLE):
-        block = word(frame, word(at, 4) + 1) if code == RECYCLE else 0
-        if block and word(block, REFERENCES) == 1:
-            _count(frame, block, 1)
-        else:
-            block = _take_block(frame, source)
-            if not block:
-                return False
-        address = block + HEADER
-    elif code == PUSH:
-        cell = _take_block(frame, 0)
-        if not cell:
-            return False
-        _count(frame, block, 1)
-        put(cell, _SAVED_ADDRESS, address)
-        put(cell, _SAVED_BLOCK, block)
-        put(cell, LINK, word(frame, STACK))
-        put(frame, STACK, cell)
-    elif code == POP:
-        cell = word(frame, STACK)
-        address, block = word(cell, _SAVED_ADDRESS), word(cell, _SAVED_BLOCK)
-        put(frame, STACK, word(cell, LINK))
-        _count(frame, cell, -1)
+        count(frame, block, 1 if code == SHARE else 0)
     elif code == BIND:
         address, block = word(word(frame, source), _ARRAY_DATA), 0
-    elif address != word(frame, source):
-        for row in range(word(at, 4)):
-            origin = word(frame, source) + row * word(at, 7)
-            copy_bytes(address + row * word(at, 6), origin, word(at, 5))
+    elif code <= RECYCLE:
+        block = word(frame, word(at, 5) + 1) if code == RECYCLE else 0
+        if block and word(block, f.REFERENCES) == 1:
+            count(frame, block, 1)
+        else:
+            block = _take_block(frame, source, word(at, 4))
+            if not block:
+                return False
+        address = block + f.HEADER
+    elif code == PUSH:
+        cell = _take_block(frame, 0, 0)
+        if not cell:
+            return False
+        count(frame, block, 1)
+        put(cell, _SAVED, address)
+        put(cell, _SAVED + 1, block)
+        put(cell, f.LINK, word(frame, f.STACK))
+        put(frame, f.STACK, cell)
+    else:
+        cell = word(frame, f.STACK)
+        address, block = word(cell, _SAVED), word(cell, _SAVED + 1)
+        put(frame, f.STACK, word(cell, f.LINK))
+        count(frame, cell, -1)
     put(frame, slot, address)
     put(frame, slot + 1, block)
     return True
 
 
 @register_jitable(_nrt=False)
-def _launch(frame: int, at: int, threads: int) -> None:
+def _launch(frame: int, at: int) -> None:
     arrays = frame + 8 * word(at, 7)
     for place in range(word(at, 1) - 8):
         put(arrays, place, word(frame, word(at, 8 + place)))
-    parts = min(threads, word(at, 5))
-    if parts > 1:
-        share_out(word(frame, CREW), parts, word(at, 2), arrays, word(at, 3), word(at, 4))
-    else:
-        call_at(word(at, 2), arrays, word(at, 3), 0, word(at, 4))
+    parts = smaller(word(frame, f.HIRED), word(at, 5))
+    share_out(word(frame, f.CREW), parts, word(at, 2), arrays, word(at, 3), word(at, 4))
 
 
 @register_jitable(_nrt=False)
-def _run(frame: int, threads: int) -> int:
-    program, fuel = word(frame, PROGRAM), _WORK_BETWEEN_PAUSES
+def _run(frame: int) -> int:
+    program, fuel = word(frame, f.PROGRAM), _WORK_BETWEEN_PAUSES
     while fuel > 0:
-        at = program + 8 * word(frame, NEXT)
+        at = program + 8 * word(frame, f.NEXT)
         code, a, b = word(at, 0), word(at, 2), word(at, 3)
-        following = word(frame, NEXT) + word(at, 1)
+        following = word(frame, f.NEXT) + word(at, 1)
         fuel -= _WORK_PER_INSTRUCTION
-        if code == END:
-            return DONE
-        if code < LAUNCH:
+        if code == COPY and word(frame, a) == word(frame, b):
+            put(frame, f.NEXT, following)
+            continue
+        awaited = READ <= code <= READ_FLAG and is_pending(frame, word(frame, b + 1))
+        if word(frame, f.QUEUED) and (awaited or COPY <= code <= END):
+            call_at(word(word(frame, f.GEOMETRY), tiles.ENTRY), frame, tiles.FLUSH, 0, 0)
+        if code < COPY:
             if not _manage_memory(frame, code, at):
                 return WANTS_MEMORY
+        elif code == QUEUE:
+            call_at(word(word(at, tiles.GEOMETRY), tiles.ENTRY), frame, at, 0, 0)
+            fuel -= word(at, tiles.WORK)
         elif code == LAUNCH:
-            _launch(frame, at, threads)
+            _launch(frame, at)
             fuel -= word(at, 6)
+        elif code == COPY:
+            for row in range(word(at, 4)):
+                origin = word(frame, b) + row * word(at, 7)
+                copy_bytes(word(frame, a) + row * word(at, 6), origin, word(at, 5))
+        elif code == END:
+            return DONE
         elif code == CALL_PYTHON:
-            put(frame, DETAIL, a)
-            put(frame, NEXT, following)
+            put(frame, f.DETAIL, a)
+            put(frame, f.NEXT, following)
             return WANTS_PYTHON
         elif code == SET:
             put(frame, a, b)
@@ -158,22 +157,28 @@ def _run(frame: int, threads: int) -> int:
             put(frame, a, byte(word(frame, b)))
         elif code == WRITE:
             put(word(frame, a), 0, word(frame, b))
-        elif code == JUMP or word(frame, b) >= word(frame, word(at, 4)):
+        elif code == JUMP or (code == JUMP_UNLESS and word(frame, b) >= word(frame, word(at, 4))):
             following = a
-        put(frame, NEXT, following)
+        put(frame, f.NEXT, following)
     return PAUSED
 
 
 @register_jitable(_nrt=False)
-def enter(address: int, part: int) -> int:
-    """Run the frame at `address` until it needs Python; or, from part 1 up, serve that crew."""
+def enter(address: int, part: int, block: int, change: int) -> int:
+    """Run the frame at `address` until it needs Python.
+
+    With a `part`, serve the crew at that address instead. With a `block`, change its references.
+    """
     if part:
         return work(address, part)
+    if block:
+        count(address, block, change)
+        return DONE
     mode = flush_denormals()
-    threads = hire(word(address, CREW), word(address, THREADS))
-    status = _run(address, threads)
-    if threads > 1:
-        dismiss(word(address, CREW))
+    put(address, f.HIRED, hire(word(address, f.CREW), word(address, f.THREADS)))
+    status = _run(address)
+    if word(address, f.HIRED) > 1:
+        dismiss(word(address, f.CREW))
     restore_float_mode(mode)
     return status
 
@@ -181,6 +186,6 @@ def enter(address: int, part: int) -> int:
 SOURCE = """from wavesim.cpu.machine import enter
 
 
-def kernel(address, part, c, d):
-    return enter(address, part)
+def kernel(address, part, block, change):
+    return enter(address, part, block, change)
 """

@@ -9,6 +9,7 @@ import numpy as np
 
 from wavesim.core.graph import Shape, Type
 from wavesim.cpu import machine as m
+from wavesim.cpu.frame import REGISTERS
 from wavesim.cpu.workspace import padded_pitch, size_class, strides_of
 
 
@@ -19,6 +20,7 @@ class Array(NamedTuple):
     type: Type
     pitch: int
     owned: bool = True
+    outside: bool = False  # Whether it is an array of Python's, and so not aligned.
 
     @property
     def strides(self) -> Shape:
@@ -48,7 +50,7 @@ Callback = Callable[[np.ndarray], object]
 class Program:
     def __init__(self, arguments: int) -> None:
         self.code: list[int] = []
-        self.words = m.REGISTERS + arguments
+        self.words = REGISTERS + arguments
         self.callbacks: list[Callback] = []
         self.size_classes = {0}
         self.tables: list[np.ndarray] = []
@@ -68,6 +70,11 @@ class Program:
             self.emit(m.SET, register, value)
         return register
 
+    def plus(self, register: int, value: int) -> int:
+        total = self.register()
+        self.emit(m.ADD, total, register, value)
+        return total
+
     def table(self, numbers: Sequence[int]) -> int:
         self.tables.append(np.array(numbers, np.int64))
         return self.tables[-1].ctypes.data
@@ -79,14 +86,16 @@ class Program:
     def slot(self, type: Type, pitch: int | None = None) -> Array:
         return Array(self.reserve(2), type, padded_pitch(type) if pitch is None else pitch)
 
-    def allocate(self, type: Type, pitch: int | None = None, reuse: Array | None = None) -> Array:
+    def allocate(
+        self, type: Type, pitch: int | None = None, reuse: Array | None = None, layout: int = 0
+    ) -> Array:
         """A new array, in the memory of `reuse` if nothing else holds that when this runs."""
         array = self.slot(type, pitch)
         self.size_classes.add(array.size_class)
         if reuse is not None and reuse.owned and reuse.pitch == array.pitch:
-            self.emit(m.RECYCLE, array.slot, array.size_class, reuse.slot)
+            self.emit(m.RECYCLE, array.slot, array.size_class, layout, reuse.slot)
         else:
-            self.emit(m.ALLOCATE, array.slot, array.size_class)
+            self.emit(m.ALLOCATE, array.slot, array.size_class, layout)
         return array
 
     def share(self, source: Array) -> Array:

@@ -1,13 +1,17 @@
 """A thread's frame and the memory that its programs reuse, since fresh pages are slow."""
 
+import ctypes
 import math
 import threading
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 
 from wavesim.core.graph import Shape, Type
-from wavesim.cpu import machine
+from wavesim.cpu import frame as f
+from wavesim.cpu.entry import count_references
+from wavesim.cpu.tiles import QUEUE_WORDS
 
 _LINE = 64
 _SLAB = 1 << 16  # Small blocks are cut from slabs of this size.
@@ -44,29 +48,48 @@ def _class_bytes(number: int) -> int:
 
 def block_bytes(type: Type) -> int:
     """The bytes in use when an array of this type is kept on the machine's stack."""
-    return math.prod(type.shape[:-1]) * padded_pitch(type) * type.dtype.itemsize + 3 * _LINE
+    return math.prod(type.shape[:-1]) * padded_pitch(type) * type.dtype.itemsize + 2 * (
+        f.HEADER + _LINE
+    )
 
 
 class Workspace:
     def __init__(self) -> None:
-        self.frame = np.zeros(0, np.int64)
+        self.frame = np.zeros(f.REGISTERS, np.int64)
+        self._queue = np.zeros(QUEUE_WORDS, np.int64)
+        self.frame[f.QUEUE], self.frame[f.EPOCH] = self._queue.ctypes.data, 1
         self.words = self.address = self._stagger = 0
         self.reset()
 
     def reset(self) -> None:
         """Give all memory back."""
         self._memory: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
-        self.frame[: machine.CREW] = 0
+        self.frame[: f.CREW] = 0
+        self.snapshots: list[dict[int, int]] = []  # Blocks that outlive a call, by their names.
+        self.note: Any = None  # What they are snapshots of.
+
+    def count(self, block: int, change: int) -> None:
+        """Change the references to a block."""
+        count_references(self.address, block, change)
+
+    def fill_slot(self, slot: int, block: int) -> None:
+        self.frame[slot : slot + 2] = block + f.HEADER, block
+
+    def drop_snapshots(self) -> None:
+        for snapshot in self.snapshots:
+            for block in snapshot.values():
+                self.count(block, -1)
+        self.snapshots, self.note = [], None
 
     def reserve(self, words: int, crew: int) -> None:
         self.frame = np.concatenate([self.frame, np.zeros(words + 1024, np.int64)])
-        self.frame[machine.CREW] = crew
+        self.frame[f.CREW] = crew
         self.words, self.address = len(self.frame), self.frame.ctypes.data
 
     def supply(self, number: int, in_use: frozenset[int]) -> None:
         """Add free blocks of this size class."""
         self._trim(in_use)
-        size = machine.HEADER + _class_bytes(number)
+        size = f.HEADER + _class_bytes(number)
         count = max(1, _SLAB // size)
         # Arrays that start alike within a page would compete for the same cache sets.
         self._stagger = (self._stagger + 17 * _LINE) % 4096
@@ -74,27 +97,29 @@ class Workspace:
         skip = (self._stagger - memory.ctypes.data) % 4096
         blocks = memory[skip : skip + count * size].view(np.int64).reshape(count, -1)
         first = blocks.ctypes.data
-        blocks[:, machine.CLASS] = number
-        blocks[:, machine.LINK] = first + size * np.arange(1, count + 1)
-        blocks[-1, machine.LINK] = 0
-        self.frame[machine.FREE + number] = first
+        blocks[:, f.CLASS], blocks[:, f.STAMP] = number, 0
+        blocks[:, f.LINK] = first + size * np.arange(1, count + 1)
+        blocks[-1, f.LINK] = 0
+        self.frame[f.FREE + number] = first
         self._memory[number][first] = blocks
 
     def _trim(self, in_use: frozenset[int]) -> None:
+        held = {block for snapshot in self.snapshots[:1] for block in snapshot.values()}
+        in_use |= {ctypes.c_int64.from_address(block + 8 * f.CLASS).value for block in held}
         idle = {
-            number: len(held) * max(_SLAB, _class_bytes(number))
-            for number, held in self._memory.items()
+            number: len(slabs) * max(_SLAB, _class_bytes(number))
+            for number, slabs in self._memory.items()
             if number not in in_use
         }
         while sum(idle.values()) > _MOST_IDLE:
             number = max(idle, key=idle.__getitem__)
             del idle[number], self._memory[number]
-            self.frame[machine.FREE + number] = 0
+            self.frame[f.FREE + number] = 0
 
     def hand_over(self, slot: int, number: int) -> np.ndarray:
         """The bytes of the block in `slot`, which leaves the workspace."""
         block = self._memory[number].pop(int(self.frame[slot + 1]))
-        return block.view(np.uint8)[0, machine.HEADER :]
+        return block.view(np.uint8)[0, f.HEADER :]
 
 
 class _PerThread(threading.local):

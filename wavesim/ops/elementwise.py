@@ -171,10 +171,11 @@ MAXIMUM = Elementwise("maximum", np.maximum, "select(({0} > {1}) | ({0} != {0}),
                       lambda g, r, x, y: _share(g, x, y), lambda g, r, x, y: _share(g, y, x))
 MINIMUM = Elementwise("minimum", np.minimum, "select(({0} < {1}) | ({0} != {0}), {0}, {1})",
                       lambda g, r, x, y: _share(g, y, x), lambda g, r, x, y: _share(g, x, y))
+AND = Elementwise("bitwise_and", np.bitwise_and, "{0} & {1}")
 
 # These become array functions as they stand.
 PUBLIC = [
-    ADD, SUBTRACT, NEGATIVE, MULTIPLY, DIVIDE, MAXIMUM, MINIMUM,
+    ADD, SUBTRACT, NEGATIVE, MULTIPLY, DIVIDE, MAXIMUM, MINIMUM, AND,
     Elementwise("positive", np.positive, "{0}", _same, cost=0),
     Elementwise("square", np.square, "{0} * {0}", _slope(lambda r, x: 2 * x)),
     Elementwise("sqrt", np.sqrt, "sqrt({0})", _slope(lambda r, x: 0.5 / r), cost=4),
@@ -226,7 +227,6 @@ PUBLIC = [
     _test("logical_or", "({0} != 0) | ({1} != 0)"),
     _test("logical_xor", "({0} != 0) ^ ({1} != 0)"),
     _test("logical_not", "{0} == 0"),
-    Elementwise("bitwise_and", np.bitwise_and, "{0} & {1}"),
     Elementwise("bitwise_or", np.bitwise_or, "{0} | {1}"),
     Elementwise("bitwise_xor", np.bitwise_xor, "{0} ^ {1}"),
     Elementwise("bitwise_invert", np.invert, "~{0}"),

@@ -18,6 +18,7 @@ from wavesim.ops.movement import IOTA, reshape
 
 class _Gather(Linear):
     operands = 1
+    looks_up = True
 
     def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
         picked = arrays[0][tuple(arrays[1:])]

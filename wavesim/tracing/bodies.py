@@ -79,7 +79,7 @@ class Trip:
         body = trace.graph([self.number, *[trace.initial[v] for v in read]], outputs, after=carried)
         constants = [*[variable.read() for variable in read], *trace.captures.values()]
         start += [variable.read() for variable in written]
-        *final, _ = loop(body, count, constants, start, conditional=conditional)
+        final = loop(body, count, constants, start, conditional=conditional)
         for variable, tensor in zip(written, final[len(self.inputs) :], strict=True):
             variable.assign(tensor)
         weak = [tensor.weak for tensor in self.start] + [

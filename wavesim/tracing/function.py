@@ -8,7 +8,7 @@ import numpy as np
 
 from wavesim import settings, tree
 from wavesim.arrays.conversion import asarray
-from wavesim.compiler import explain
+from wavesim.compiler.explain import explain
 from wavesim.core.dispatch import state
 from wavesim.rewriting import with_loops
 from wavesim.tracing.signature import Signature, classify

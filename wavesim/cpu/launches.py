@@ -1,0 +1,101 @@
+"""The instruction that runs a kernel: at once, or through the queue of time tiles."""
+
+from collections.abc import Mapping
+
+from wavesim.compiler.kernel import Kernel, row_axis
+from wavesim.compiler.lowering import Plan
+from wavesim.compiler.tiling import Tiling, tiling
+from wavesim.core.graph import Value
+from wavesim.cpu import machine, tiles
+from wavesim.cpu.cache import function_address
+from wavesim.cpu.host import cache_bytes
+from wavesim.cpu.printer import print_kernel
+from wavesim.cpu.program import Array, Program
+from wavesim.cpu.workspace import padded_pitch, strides_of
+
+_WORK_PER_THREAD = 100_000  # Operations; with fewer, handing them over takes longer than they do.
+_BAND = 1 << 14  # Cells that a kernel does at a time.
+_FEWEST_ROWS = 4
+
+
+def _row_bytes(value: Value, pitch: int) -> int:
+    return strides_of(value.shape, pitch)[row_axis(value)] * value.dtype.itemsize
+
+
+class Launcher:
+    """Emits the kernels of one plan. With `constants`, the plan is the body of a loop."""
+
+    def __init__(self, program: Program, plan: Plan, constants: int | None) -> None:
+        self._program = program
+        found = "" if constants is None else tiling(plan, constants)
+        kernels = [step for step in plan.steps if isinstance(step, Kernel)]
+        fits = all(len(k.sources) + len(k.results) <= tiles.MOST_ARRAYS for k in kernels)
+        self._tiling = found if fits and not isinstance(found, str) else None
+        if self._tiling is not None:
+            self._geometry = self._tile_shape(self._tiling)
+
+    def _tile_shape(self, tiling: Tiling) -> int:
+        """The address of the table that shapes the tiles.
+
+        A step finds the last step's band in its core's own cache. The depth is chosen for the
+        shared cache, which measured faster than keeping whole tiles in the small one.
+        """
+        arrays = {
+            array for kernel in tiling.kernels for array in (*kernel.sources, *kernel.results)
+        }
+        largest = max(array.type.size for array in tiling.origins)
+        # Results mostly take the memory of arrays that are done with, so count half of them.
+        results = {array for kernel in tiling.kernels for array in kernel.results}
+        in_use = sum(
+            array.type.nbytes * (0.5 if array in results else 1)
+            for array in arrays
+            if array in tiling.origins or (array in tiling.constants and array.type.size <= largest)
+        )
+        rows_in_cache = cache_bytes() * tiling.positions // int(in_use)
+        band = max(_BAND * tiling.positions // largest, min(tiling.reach, _FEWEST_ROWS), 1)
+        lag = max(rows_in_cache - band - tiling.reach, 2 * tiling.reach)
+        work = sum(kernel.work for kernel in tiling.kernels)
+        parts = max(1, min(work // _WORK_PER_THREAD, tiling.positions))
+        self._program.most_threads = max(self._program.most_threads, parts)
+        entry = function_address(tiles.SOURCE)
+        return self._program.table([entry, tiling.positions, tiling.ring, band, lag, parts])
+
+    def layout(self, value: Value, pitch: int | None = None) -> int:
+        """What a block that queued kernels still use must have held, to be reused for `value`."""
+        if self._tiling is None or value not in self._tiling.origins:
+            return 0
+        row = _row_bytes(value, padded_pitch(value.type) if pitch is None else pitch)
+        return (row << tiles.LAYOUT_SHIFT) + (self._tiling.origins[value] + 8) // 16 % (
+            1 << tiles.LAYOUT_SHIFT
+        )
+
+    def emit(self, kernel: Kernel, arrays: Mapping[Value, Array]) -> None:
+        """`arrays` holds the kernel's sources and then its results."""
+        program = self._program
+        source, numbers = print_kernel(kernel, {v: array.strides for v, array in arrays.items()})
+        sharers = max(1, min(kernel.tasks, kernel.work // _WORK_PER_THREAD))
+        program.most_threads = max(program.most_threads, sharers)
+        common = (
+            function_address(source),
+            program.table(numbers),
+            kernel.tasks,
+            sharers,
+            kernel.work,
+        )
+        if self._tiling is None:
+            slots = [array.slot for array in arrays.values()]
+            program.emit(machine.LAUNCH, *common, program.reserve(len(slots)), *slots)
+            return
+        origin, count, reaches = self._tiling.kernels.get(kernel, (0, 0, {}))
+        uses: list[int] = []
+        for value, array in arrays.items():
+            if value in self._tiling.constants:
+                use = tiles.CONSTANT
+            elif value in reaches:
+                use = tiles.WRITE_ROWS if value in kernel.results else tiles.READ_ROWS
+            elif value in kernel.results:
+                use = tiles.WRITE_WHOLE if kernel.base is None else tiles.UPDATE_WHOLE
+            else:
+                use = tiles.READ_WHOLE
+            uses += [array.slot, use, *reaches.get(value, (0, 0)), self.layout(value, array.pitch)]
+        program.emit(machine.QUEUE, *common, self._geometry, origin, count, *uses)
