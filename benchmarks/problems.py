@@ -152,3 +152,24 @@ class SineGordon(Periodic):
     def rates(self, xp, grid, weight, state):
         u, ut = state["u"], state["ut"]
         return {"u": ut, "ut": grid.laplacian(u) - weight * xp.sin(u) - 0.02 * xp.tanh(ut)}
+
+
+class Solid:
+    """A point force in a solid that stiffens with depth. The answer is the last displacement."""
+
+    spacing, dt = 10.0, 1e-3
+
+    def __init__(self, shape, steps):
+        self.shape, self.steps = tuple(shape), steps
+        self.speed = np.broadcast_to(np.linspace(2500, 3500, shape[-1], dtype=np.float32), shape)
+
+
+class Flood:
+    """A mound of water collapsing over a rough, sloping bed. The answer is the last depth."""
+
+    dt, friction = 0.04, 0.02
+
+    def __init__(self, shape, steps):
+        self.shape, self.steps = tuple(shape), steps
+        x, y = np.meshgrid(*[np.linspace(-1, 1, n, dtype=np.float32) for n in shape], indexing="ij")
+        self.bed, self.start = 0.1 * x * y, {"h": 1 + np.exp(-50 * (x * x + y * y))}

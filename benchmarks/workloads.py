@@ -131,6 +131,12 @@ def catalogue(seed: int) -> dict[str, Workload]:
         **_equation("gray-scott", "Gray-Scott", "GrayScott", 1000),
         **_equation("burgers", "Burgers (RK4)", "Burgers", 200),
         **_equation("sine-gordon", "Sine-Gordon", "SineGordon", 500),
+        "elastic": Workload(
+            "Elastic shot", "Solid", "elastic", {"shape": (600, 220), "steps": 500}
+        ),
+        "shallow-water": Workload(
+            "Shallow water", "Flood", "shallow_water", {"shape": (400, 400), "steps": 200}
+        ),
         "noise": _alone("Shot in noise", _shot("sponge", (800, 800), 500, 4, start="noise")),
         "quiet": _alone(
             "Shot in a quiet field",

@@ -54,10 +54,8 @@ def finite_at_run_time(value: Any, fields: State, step: int) -> Any:
     """Return the tree `value`, which in a compiled function raises if `fields` are not finite."""
     for name, field in fields.items():
         if ws.peek(field) is None:
-            message = (
-                f"The run blew up by step {step}: {name!r} is not finite. Run it outside a "
-                f"compiled function for the exact step and place. {_ADVICE}"
-            )
+            # A compiled function that assigns no variable runs again to find the step and place.
+            message = f"The run blew up by step {step}: {name!r} is not finite. {_ADVICE}"
             value = require(value, ws.all(ws.isfinite(field)), message, error=BlowUpError)
     return value
 

@@ -14,6 +14,8 @@ class StabilityError(WavesimError, ValueError):
 class BlowUpError(StabilityError, FloatingPointError):
     """A run whose state stopped being finite."""
 
+    clearer_uncompiled = True  # Python can then search for the step and the place.
+
 
 class AccuracyWarning(UserWarning):
     """A set-up that runs, but whose result should not be trusted."""

@@ -4,6 +4,9 @@
 class WavesimError(Exception):
     """Base of every error that names a user's mistake and the way out."""
 
+    # Whether a compiled function that raises this should run again uncompiled, to say more.
+    clearer_uncompiled = False
+
 
 class ShapeError(WavesimError, ValueError):
     """Shapes that do not fit together."""

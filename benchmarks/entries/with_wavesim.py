@@ -103,6 +103,32 @@ def equation_gradient(problem):
     return _compiled(gradient, problem.coefficient, problem.start)
 
 
+def elastic(problem):
+    grid = pde.Grid(
+        problem.shape, spacing=problem.spacing, order=4, dtype=ws.float32, boundary=pde.Absorbing()
+    )
+    middle = tuple(problem.spacing * size / 2 for size in problem.shape)
+    force = {"uy": pde.PointSource(at=middle, signal=pde.Ricker(frequency=10.0))}
+
+    def evolve(speed, _):
+        solid = pde.Elastic(
+            grid, p_speed=speed, s_speed=0.55 * speed, sources=force, max_speed=3500
+        )
+        return pde.Simulation(solid, dt=problem.dt).run(steps=problem.steps).state["uy"]
+
+    return _compiled(evolve, problem.speed, {})
+
+
+def shallow_water(problem):
+    grid = pde.Grid(problem.shape, spacing=1.0, dtype=ws.float32)
+
+    def evolve(bed, start):
+        water = pde.ShallowWater(grid, bed=bed, friction=problem.friction)
+        return pde.Simulation(water, dt=problem.dt).run(start, steps=problem.steps).state["h"]
+
+    return _compiled(evolve, problem.bed, problem.start)
+
+
 def _compiled(function, coefficient, start, memory=None):
     function, coefficient = ws.function(function), ws.asarray(coefficient)
     start = {name: ws.asarray(field) for name, field in start.items()}

@@ -164,7 +164,7 @@ def test_a_blow_up_is_an_error_under_transforms_too():
         return ws.sum(simulation.run(initial | {"hot": hot}, steps=500).state["hot"])
 
     for transformed in (ws.grad(total), ws.function(total)):
-        with pytest.raises(pde.BlowUpError, match="'hot'"):
+        with pytest.raises(pde.BlowUpError, match=r"at step \d+ .*'hot' is inf at x=6"):
             transformed(ws.asarray(initial["hot"]))
 
 

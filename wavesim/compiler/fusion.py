@@ -226,7 +226,9 @@ class _Fusion:
         # Summing over the rows keeps a nest on one thread, which should not slow others.
         first = next((axis for axis, size in enumerate(shape) if size > 1), None)
         serial = reduction and first in node.params["axes"] and len(space) > 1
-        shared = not serial or math.prod(space) <= _SMALL
+        # A sum of the rows' sums runs after any time tiles, and would take others out of them.
+        finishing = reduction and node.inputs[0].made_by(node.op) is not None
+        shared = not finishing and (not serial or math.prod(space) <= _SMALL)
         uses, from_memory = self._uses.get(value, {}), self._in_memory.get(value, [])
         too_late = _downstream([*uses, *from_memory]).union(from_memory)
         # Strips of one shape may lie at opposite ends of a field, and so in different time tiles.

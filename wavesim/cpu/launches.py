@@ -15,7 +15,7 @@ from wavesim.cpu.workspace import padded_pitch, strides_of
 
 _WORK_PER_THREAD = 100_000  # Operations; with fewer, handing them over takes longer than they do.
 _BAND = 1 << 14  # Cells that a kernel does at a time.
-_FEWEST_ROWS = 4
+_FEWEST_ROWS, _LEAST_LAG = 4, 16  # For planes so large that few fit in the cache.
 
 
 def _row_bytes(value: Value, pitch: int) -> int:
@@ -53,7 +53,7 @@ class Launcher:
         )
         rows_in_cache = cache_bytes() * tiling.positions // int(in_use)
         band = max(_BAND * tiling.positions // largest, min(tiling.reach, _FEWEST_ROWS), 1)
-        lag = max(rows_in_cache - band - tiling.reach, 2 * tiling.reach)
+        lag = max(rows_in_cache - band - tiling.reach, 2 * tiling.reach, _LEAST_LAG)
         work = sum(kernel.work for kernel in tiling.kernels)
         parts = max(1, min(work // _WORK_PER_THREAD, tiling.positions))
         self._program.most_threads = max(self._program.most_threads, parts)

@@ -9,7 +9,7 @@ from wavesim.core.graph import Shape, Value
 from wavesim.cpu.statements import Block, Statements
 
 _MODULES = ("addressing", "simd", "transcendental")
-_CELLS_IN_A_STRIP = 2048  # Of a plane, so that the planes that a stencil spans stay in the cache.
+_CELLS_IN_A_STRIP = 8192  # Of a plane, so that the planes that a stencil spans stay in the cache.
 
 
 class Printed(NamedTuple):

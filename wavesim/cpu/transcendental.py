@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wavesim.cpu.simd import I1, I32, Vector, call, primitive
+from wavesim.cpu.simd import I1, I32, Vector, call, cast, primitive
 
 _LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412")
 _HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755291048")
@@ -31,18 +31,6 @@ def _from_libm(name: str) -> Any:
 expm1, log1p, log2, log10, hypot = map(_from_libm, ["expm1", "log1p", "log2", "log10", "hypot"])
 tan, asin, acos, atan, atan2 = map(_from_libm, ["tan", "asin", "acos", "atan", "atan2"])
 sinh, cosh, asinh, acosh, atanh = map(_from_libm, ["sinh", "cosh", "asinh", "acosh", "atanh"])
-
-
-@primitive(lambda x, y: x)
-def pow(builder: Any, kinds: Any, x: Any, y: Any) -> Any:
-    vector = kinds[0]
-    if vector.kind == "f":
-        return _by_lane(builder, "pow", vector, x, y)
-    result = vector.filled(1)
-    for bit in range(vector.bits):
-        wanted = builder.trunc(builder.lshr(y, vector.filled(bit)), vector.of("bool").llvm)
-        result, x = builder.select(wanted, builder.mul(result, x), result), builder.mul(x, x)
-    return result
 
 
 class _Floats:
@@ -102,8 +90,7 @@ class _Floats:
         return count, self.do("fmul", rest, self.polynomial(rest, series))
 
 
-@primitive(lambda x: x)
-def exp(builder: Any, kinds: Any, x: Any) -> Any:
+def _exp(builder: Any, kinds: Any, x: Any) -> Any:
     f = _Floats(builder, kinds[0])
     limit = float(f.info.maxexp)  # Well past both overflow and underflow.
     count, p = f.exponential(f.where(x, ">", limit, limit, f.where(x, "<", -limit, -limit, x)))
@@ -122,8 +109,7 @@ def tanh(builder: Any, kinds: Any, x: Any) -> Any:
     return f.call("copysign", f.do("fdiv", less_one, f.do("fadd", less_one, 2)), x)
 
 
-@primitive(lambda x: x)
-def log(builder: Any, kinds: Any, x: Any) -> Any:
+def _log(builder: Any, kinds: Any, x: Any) -> Any:
     f = _Floats(builder, kinds[0])
     # Split x into 2**n * m with m near 1, where log(m) is 2 * atanh((m - 1) / (m + 1)).
     count = f.on_bits("ashr", builder.sub(f.bits(x), f.bits(math.sqrt(0.5))), f.info.nmant)
@@ -134,6 +120,22 @@ def log(builder: Any, kinds: Any, x: Any) -> Any:
     result = f.call("fmuladd", builder.sitofp(count, kinds[0].llvm), float(_LN2), near)
     result = f.where(x, ">", 0, result, f.where(x, "==", 0, -math.inf, math.nan))
     return f.where(x, "==", math.inf, x, result)
+
+
+def _patched(
+    builder: Any, name: str, vector: Vector, wrong: Any, quick: Any, *operands: Any
+) -> Any:
+    """`quick`, with the C library's result in the lanes that are `wrong`, which are rare."""
+    before = builder.block
+    with builder.if_then(
+        call(builder, f"llvm.vector.reduce.or.v{vector.lanes}i1", I1, wrong), False
+    ):
+        exact = builder.select(wrong, _by_lane(builder, name, vector, *operands), quick)
+        slow = builder.block
+    result = builder.phi(vector.llvm)
+    result.add_incoming(quick, before)
+    result.add_incoming(exact, slow)
+    return result
 
 
 def _circular(name: str, quarter_turns: int) -> Any:
@@ -147,20 +149,32 @@ def _circular(name: str, quarter_turns: int) -> Any:
         odd = builder.trunc(count, vector.of("bool").llvm)
         value = builder.select(odd, f.polynomial(squared, series[::2]), sine)
         sign = f.on_bits("shl", f.on_bits("and_", count, 2), vector.bits - 2)
-        near, quick = f.from_bits(builder.xor(f.bits(value), sign)), builder.block
         far = builder.fcmp_ordered(">", f.call("fabs", x), vector.filled(2.0 ** (vector.bits // 2)))
-        any_far = call(builder, f"llvm.vector.reduce.or.v{vector.lanes}i1", I1, far)
-        with builder.if_then(any_far, likely=False):
-            exact, slow = (
-                builder.select(far, _by_lane(builder, name, vector, x), near),
-                builder.block,
-            )
-        result = builder.phi(vector.llvm)
-        result.add_incoming(near, quick)
-        result.add_incoming(exact, slow)
-        return result
+        return _patched(
+            builder, name, vector, far, f.from_bits(builder.xor(f.bits(value), sign)), x
+        )
 
     return emit
 
 
 sin, cos = _circular("sin", 0), _circular("cos", 1)
+exp, log = map(primitive(lambda x: x), (_exp, _log))
+
+
+@primitive(lambda x, y: x)
+def pow(builder: Any, kinds: Any, x: Any, y: Any) -> Any:
+    vector, wide = kinds[0], kinds[0].of("float64")
+    if vector == wide:
+        return _by_lane(builder, "pow", vector, x, y)
+    if vector.kind == "f":  # In float64, the logarithm has digits to spare.
+        base, exponent = (cast(builder, operand, vector, wide) for operand in (x, y))
+        power = _exp(builder, [wide], builder.fmul(exponent, _log(builder, [wide], base)))
+        quick = cast(builder, power, wide, vector)
+        return _patched(
+            builder, "pow", vector, builder.fcmp_unordered("!=", quick, quick), quick, x, y
+        )
+    result = vector.filled(1)
+    for bit in range(vector.bits):
+        wanted = builder.trunc(builder.lshr(y, vector.filled(bit)), vector.of("bool").llvm)
+        result, x = builder.select(wanted, builder.mul(result, x), result), builder.mul(x, x)
+    return result

@@ -10,6 +10,7 @@ from wavesim import settings, tree
 from wavesim.arrays.conversion import asarray
 from wavesim.compiler.explain import explain
 from wavesim.core.dispatch import state
+from wavesim.errors import WavesimError
 from wavesim.rewriting import with_loops
 from wavesim.tracing.signature import Signature, classify
 from wavesim.tracing.traced import Traced
@@ -32,10 +33,18 @@ class Function:
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if state.trace is not None or settings.current.get().eager:
-            arguments, keywords = _with_tensors((arguments, keywords))
-            return _with_tensors(with_loops(self.__wrapped__)(*arguments, **keywords))
+            return self._uncompiled(arguments, keywords)
         traced, values = self._traced(arguments, keywords)
-        return traced(values)
+        try:
+            return traced(values)
+        except WavesimError as error:
+            if error.clearer_uncompiled and traced.is_pure:
+                self._uncompiled(arguments, keywords)
+            raise
+
+    def _uncompiled(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        arguments, keywords = _with_tensors((arguments, keywords))
+        return _with_tensors(with_loops(self.__wrapped__)(*arguments, **keywords))
 
     def _traced(
         self, arguments: tuple[Any, ...], keywords: dict[str, Any]

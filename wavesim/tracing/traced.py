@@ -57,6 +57,7 @@ class Traced:
         self.side_effect = changed
         self._reads = list(trace.initial)
         self._writes = trace.written() if self.reusable else list(trace.assigned)
+        self.is_pure = self.reusable and not self._writes
         results = [*outputs, *[trace.assigned[variable] for variable in self._writes]]
         self.graph = trace.graph(inputs, results, after=trace.initial.values())
         self._captures = list(trace.captures.values())

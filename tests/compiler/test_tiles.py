@@ -1,0 +1,74 @@
+"""Which loops run in time tiles, and that tiles change no bit of a simulation."""
+
+import pytest
+from support import assert_close
+
+import wavesim as ws
+from wavesim import solvers as pde
+from wavesim.cpu import compiled, launches
+
+
+def shot(boundary):
+    grid = pde.Grid((210, 190), spacing=10.0, order=4, boundary=boundary)
+    source = pde.PointSource(at=(1003.0, 47.0), signal=pde.Ricker(15.0))
+    probes = pde.Probes("u", at=[(x, 33.0) for x in range(5, 2090, 70)])
+
+    def loss(speed, u):
+        wave = pde.Wave(grid, speed=speed, sources=[source], max_speed=2000.0)
+        result = pde.Simulation(wave, dt=2e-3, record={"u": probes}).run({"u": u}, steps=90)
+        return ws.sum(result.records["u"] ** 2)
+
+    return ws.value_and_grad(loss, (0, 1))
+
+
+@pytest.mark.parametrize("boundary", ["periodic", pde.Absorbing(12)], ids=["ring", "strips"])
+def test_tiles_give_the_bits_of_plain_sweeps(boundary, rng, monkeypatch):
+    arguments = rng.uniform(1500, 2000, (210, 190)), rng.standard_normal((210, 190))
+    function = ws.function(shot(boundary))
+    report = function.explain(*arguments)
+    assert (report.count("time tiles: a step"), report.count("plain sweeps")) == (3, 0)
+    results = []
+    for threads in (1, 2, 7):
+        with ws.options(threads=threads, memory="16MiB"):
+            results.append(function(*arguments))
+    compiled.cache_clear()
+    monkeypatch.setattr(launches, "tiling", lambda *_: "turned off")
+    plain = ws.function(shot(boundary))(*arguments)
+    compiled.cache_clear()
+    assert_close(results, [plain] * 3, 0)
+
+
+@pytest.mark.parametrize(
+    ("step", "verdict"),
+    [
+        (lambda u: (0.5 * (u + ws.roll(u, 1, 0)), (u[5, 7], u[:, 3], u.sum())), "on a ring"),
+        (lambda u: (u - u.mean(), None), "plain sweeps: a reduction"),
+        (lambda u: (0.5 * (u + u[::-1]), None), "plain sweeps: a nest reads rows that are far"),
+        (lambda u: (0.5 * (u + u.T), None), "plain sweeps: a nest reads or sums a field across"),
+        (lambda u: (0.5 * u, u), "plain sweeps: each step saves a whole field"),
+    ],
+)
+def test_explain_says_whether_a_loop_is_tiled(step, verdict, rng):
+    start = rng.standard_normal((200, 200))
+    run = ws.function(lambda u: ws.scan(lambda u, _: step(u), u, length=20))
+    assert verdict in run.explain(start)
+    with ws.options(eager=True):
+        expected = run(start)
+    assert_close(run(start), expected)
+
+
+def test_a_gradient_is_right_whichever_loop_left_snapshots_last(rng):
+    start, k = rng.standard_normal((40, 50)), ws.Variable(0.3)
+
+    def run(u):
+        return ws.scan(lambda u, _: (u + k * ws.sin(ws.roll(u, 1, 0) - u), None), u, length=60)[0]
+
+    def gradients():
+        with ws.GradientTape(persistent=True) as tape:
+            first, second = ws.sum(run(start) ** 2), ws.sum(run(2 * start) ** 2)
+        return [tape.gradient(target, k) for target in (second, second, first, [first, second])]
+
+    with ws.options(eager=True):
+        expected = gradients()
+    with ws.options(memory=30 * start.nbytes):
+        assert_close(gradients(), expected, 1e-10)
