@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Contestant:
-    """`tries` lists, by task, the keyword arguments to try. The fastest set counts.
+    """`tries` lists, by task, the keyword arguments (and `threads`) to try. The fastest set counts.
 
     If a contestant `compiles` nothing, a very slow first call is also its one timed run.
     """
@@ -26,7 +26,15 @@ def _each(name: str, *values: object) -> list[dict]:
 
 CONTESTANTS = {
     "wavesim": Contestant("wavesim", "wavesim"),
-    "devito": Contestant("Devito", "devito", tries={"pond": _each("in_place", True, False)}),
+    # Where cores are far apart, a barrier at every step can cost more than a second thread gains.
+    "devito": Contestant(
+        "Devito",
+        "devito",
+        tries={
+            "pond": [*_each("in_place", True, False), {"in_place": True, "threads": 1}],
+            **dict.fromkeys(["shot", "shot_gradient"], ({}, {"threads": 1})),
+        },
+    ),
     "deepwave": Contestant(
         "Deepwave",
         "deepwave",

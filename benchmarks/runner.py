@@ -56,8 +56,8 @@ class Runner:
                 "problem": workload.problem,
                 "task": workload.task,
                 "parameters": parameters,
-                "settings": settings,
-                "threads": self.threads,
+                "settings": {key: value for key, value in settings.items() if key != "threads"},
+                "threads": settings.get("threads", self.threads),
                 "quick": self.quick,
                 "compiles": contestant.compiles,
                 "once": workload.new_process,
@@ -91,7 +91,7 @@ class Runner:
 
     def _launch(self, order: dict, folder: str) -> dict:
         command = [interpreter(order["library"]), WORKER, folder, json.dumps(order)]
-        variables = os.environ | {"OMP_NUM_THREADS": str(self.threads)}
+        variables = os.environ | {"OMP_NUM_THREADS": str(order["threads"])}
         if not self.warm_cache:  # Devito keeps its kernels under TMPDIR, and the others keep none.
             variables |= {"WAVESIM_CACHE": folder, "TMPDIR": folder}
         start = time.time()

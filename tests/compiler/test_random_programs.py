@@ -7,6 +7,7 @@ import pytest
 from support import assert_close
 
 import wavesim as ws
+from wavesim.cpu import launches
 
 MODES = ["constant", "edge", "wrap", "reflect", "symmetric"]
 
@@ -53,7 +54,7 @@ def random_program(seed):
     largest = [[9, 9000], [7, 70, 260], [5, 45]][ndim - 1]
     shape = tuple(int(rng.integers(2, rng.choice(largest))) for _ in range(ndim))
     if tiled:
-        shape = tuple(int(rng.integers(n, 2 * n)) for n in ([240, 140], [60, 9, 64])[ndim - 2])
+        shape = tuple(int(rng.integers(n, 2 * n)) for n in ([240, 140], [24, 36, 64])[ndim - 2])
     count, steps = int(rng.integers(2, 4)), int(rng.integers(1, 20))
     statements = [
         (*rng.integers(count, size=3).tolist(), *random_statement(rng, shape, tiled))
@@ -76,7 +77,8 @@ def random_program(seed):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("WAVESIM_RANDOM_PROGRAMS", 24))))
-def test_compiled_equals_eager(seed):
+def test_compiled_equals_eager(seed, monkeypatch):
+    monkeypatch.setattr(launches, "_SLAB", 1)  # So that even small fields are cut into slabs.
     loss, arguments = random_program(seed)
     both = ws.value_and_grad(loss, (0, 1, 2), has_aux=True)
     with ws.options(eager=True):

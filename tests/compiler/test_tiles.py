@@ -8,32 +8,39 @@ from wavesim import solvers as pde
 from wavesim.cpu import compiled, launches
 
 
-def shot(boundary):
-    grid = pde.Grid((210, 190), spacing=10.0, order=4, boundary=boundary)
-    source = pde.PointSource(at=(1003.0, 47.0), signal=pde.Ricker(15.0))
-    probes = pde.Probes("u", at=[(x, 33.0) for x in range(5, 2090, 70)])
+def shot(shape, boundary):
+    grid, middle = (
+        pde.Grid(shape, spacing=10.0, order=4, boundary=boundary),
+        (203.0,)[: len(shape) - 2],
+    )
+    source = pde.PointSource(at=(203.0, *middle, 47.0), signal=pde.Ricker(15.0))
+    probes = pde.Probes("u", at=[(x, *middle, 33.0) for x in range(5, 10 * shape[0] - 10, 70)])
 
     def loss(speed, u):
         wave = pde.Wave(grid, speed=speed, sources=[source], max_speed=2000.0)
-        result = pde.Simulation(wave, dt=2e-3, record={"u": probes}).run({"u": u}, steps=90)
+        result = pde.Simulation(wave, dt=2e-3, record={"u": probes}).run({"u": u}, steps=40)
         return ws.sum(result.records["u"] ** 2)
 
     return ws.value_and_grad(loss, (0, 1))
 
 
-@pytest.mark.parametrize("boundary", ["periodic", pde.Absorbing(12)], ids=["ring", "strips"])
-def test_tiles_give_the_bits_of_plain_sweeps(boundary, rng, monkeypatch):
-    arguments = rng.uniform(1500, 2000, (210, 190)), rng.standard_normal((210, 190))
-    function = ws.function(shot(boundary))
+@pytest.mark.parametrize(
+    ("shape", "boundary"),
+    [((210, 190), "periodic"), ((210, 190), pde.Absorbing(12)), ((90, 70, 150), pde.Absorbing(8))],
+    ids=["ring", "strips", "slabs"],
+)
+def test_tiles_give_the_bits_of_plain_sweeps(shape, boundary, rng, monkeypatch):
+    arguments = rng.uniform(1500, 2000, shape), rng.standard_normal(shape)
+    function = ws.function(shot(shape, boundary))
     report = function.explain(*arguments)
     assert (report.count("time tiles: a step"), report.count("plain sweeps")) == (3, 0)
     results = []
     for threads in (1, 2, 7):
-        with ws.options(threads=threads, memory="16MiB"):
+        with ws.options(threads=threads, memory=40 * arguments[0].nbytes):
             results.append(function(*arguments))
     compiled.cache_clear()
     monkeypatch.setattr(launches, "tiling", lambda *_: "turned off")
-    plain = ws.function(shot(boundary))(*arguments)
+    plain = ws.function(shot(shape, boundary))(*arguments)
     compiled.cache_clear()
     assert_close(results, [plain] * 3, 0)
 

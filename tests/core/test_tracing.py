@@ -291,6 +291,16 @@ def test_a_gradient_reaches_what_a_function_closes_over():
     assert (tape.gradient(y, k).item(), compiled.trace_count) == (3, 1)
 
 
+def test_a_trace_that_took_a_tensor_for_a_constant_is_not_used_for_its_gradient():
+    k = ws.asarray(3.0)
+    compiled = ws.function(lambda: k * (k if ws.is_transformed(k) else k.item()))
+    assert compiled().item() == 9
+    with ws.GradientTape() as tape:
+        tape.watch(k)
+        y = compiled()
+    assert tape.gradient(y, k).item() == 6
+
+
 def test_a_function_with_no_source():
     scope = {"ws": ws}
     exec(

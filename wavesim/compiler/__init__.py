@@ -1,5 +1,5 @@
 """From a graph to a plan of fused kernels, for any target.
 
 The passes, in order: `simplify` (with `sparse`, `points` and `sweep`), `prune`, `fusion`,
-`lowering` (with `terms`) and `tiling`.
+`lowering` (with `terms`) and `tiling` (with `columns`).
 """

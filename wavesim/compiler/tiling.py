@@ -7,6 +7,7 @@ far each kernel reaches, the back end works out which tasks may run before other
 import math
 from typing import NamedTuple
 
+from wavesim.compiler.access import volume
 from wavesim.compiler.kernel import Kernel, Touch, row_axis
 from wavesim.compiler.lowering import Plan
 from wavesim.compiler.points import SMALLEST_TILED
@@ -44,6 +45,10 @@ def tiling(plan: Plan, constants: int) -> Tiling | str:
         return _Placement(plan, frozenset(plan.graph.inputs[1 : 1 + constants])).tiling()
     except _Refused as refusal:
         return str(refusal)
+
+
+def largest_first(kernel: Kernel) -> list[Touch]:
+    return sorted([*kernel.writes, *kernel.reads], key=lambda touch: -volume(touch.box))
 
 
 def _offsets(kernel: Kernel, touch: Touch, *, by_task: bool) -> Reach:
@@ -84,7 +89,7 @@ class _Placement:
 
     def _place(self, kernel: Kernel, origin: int, by_task: bool) -> None:
         self._placed[kernel] = origin, by_task
-        for touch in self._largest_first(kernel) if by_task and kernel.order is None else ():
+        for touch in largest_first(kernel) if by_task and kernel.order is None else ():
             array, item, _ = touch
             variable = array not in self._constants and array not in self._whole
             has_rows = variable and len(squeezed(array.shape)) > 1
@@ -94,18 +99,11 @@ class _Placement:
         if kernel.base is not None and kernel.results[0] in self._origins:
             self._origins.setdefault(kernel.base, self._origins[kernel.results[0]])
 
-    @staticmethod
-    def _largest_first(kernel: Kernel) -> list[Touch]:
-        def rank(touch: Touch) -> int:
-            return -math.prod(high - low for low, high in touch.box)
-
-        return sorted([*kernel.writes, *kernel.reads], key=rank)
-
     def _join(self, kernel: Kernel) -> bool:
         """Place a kernel beside the rows that it touches, if those have their places."""
         if kernel.base in self._origins:
             self._origins.setdefault(kernel.results[0], self._origins[kernel.base])
-        known = [t for t in self._largest_first(kernel) if t.array in self._origins]
+        known = [t for t in largest_first(kernel) if t.array in self._origins]
         if not known:
             return False
         stays = all(t.item and t.item[row_axis(t.array)].step == 0 for t in known)

@@ -69,11 +69,14 @@ def _sources(tensor: Tensor) -> list[Tensor]:
     return found
 
 
-def lost_gradient(use: str) -> GradientError:
-    return GradientError(
-        f"{use} would drop the gradient of a tensor that is being differentiated. Use wavesim's "
-        "own functions, or take the value out on purpose with .numpy() or .item()."
-    )
+def _is_differentiated(tensor: Tensor) -> bool:
+    """Whether a derivative passes through `tensor`. If not, a trace holds only while that is so."""
+    sources = _sources(tensor)
+    if any(map(is_followed, sources)):
+        return True
+    if state.trace is not None:
+        state.trace.root.frozen += [source for source in sources if source._data is not None]
+    return False
 
 
 def concrete(
@@ -81,12 +84,11 @@ def concrete(
 ) -> Any:
     """`convert` of the tensor's values. A trace then holds only while that gives the same."""
     trace = state.trace
-    if not explicit:
-        sources = _sources(tensor)
-        if any(map(is_followed, sources)):
-            raise lost_gradient(use)
-        if trace is not None:
-            trace.root.frozen += [source for source in sources if source._data is not None]
+    if not explicit and _is_differentiated(tensor):
+        raise GradientError(
+            f"{use} would drop the gradient of a tensor that is being differentiated. Use "
+            "wavesim's own functions, or take the value out on purpose with .numpy() or .item()."
+        )
     if tensor._data is not None:
         return convert(tensor._data)
     recipe = Recipe(tensor)
@@ -134,7 +136,7 @@ def peek(x: Any) -> np.ndarray | None:
 def is_transformed(x: Any) -> bool:
     """Whether `x` is being differentiated, or is known only when compiled code runs."""
     tensor = x.read() if isinstance(x, Operand) else FUNCTIONS["asarray"](x)
-    if any(map(is_followed, _sources(tensor))):
+    if _is_differentiated(tensor):
         return True
     if tensor._data is not None:
         return False

@@ -36,7 +36,7 @@ class Trace:
         # Inputs that stand for Python floats, and what the function has assumed of them.
         self.floats: dict[Value, float] = {}
         self.assumptions: list[Callable[[dict[Value, float]], bool]] = []
-        # Captures whose values left the graph, so that no gradient could reach them.
+        # Captures that the function took to be constants, which no gradient may need to reach.
         self.frozen: list[Tensor] = []
 
     def __enter__(self) -> "Trace":

@@ -28,6 +28,7 @@ _COMPILED_IN = (
     "frame",
     "machine",
     "native",
+    "printer",
     "simd",
     "threads",
     "tiles",

@@ -8,6 +8,13 @@ from wavesim.compiler.kernel import Interior, Kernel, Segment
 from wavesim.core.graph import Shape, Value
 from wavesim.cpu.statements import Block, Statements
 
+# A kernel on three axes takes a range of the second one too, in the high bits of its range of
+# tasks: where it starts, and how far short of ALL_COLUMNS it ends. So zeros mean all of it.
+COLUMN_SHIFT, ALL_COLUMNS = 32, 1 << 30
+_UNPACK = [
+    f"left, right = first >> {COLUMN_SHIFT}, {ALL_COLUMNS} - (last >> {COLUMN_SHIFT})",
+    f"first, last = first & {(1 << COLUMN_SHIFT) - 1}, last & {(1 << COLUMN_SHIFT) - 1}",
+]
 _MODULES = ("addressing", "simd", "transcendental")
 _CELLS_IN_A_STRIP = 8192  # Of a plane, so that the planes that a stencil spans stay in the cache.
 
@@ -50,7 +57,9 @@ def _points(kernel: Kernel, order: Value, writer: Statements) -> list[str]:
     names = [*[f"i{axis}" for axis in range(len(writer.space) - 1)], "j"]
     position = [f"{name} = word({table}, point + {k})" for k, name in enumerate(names)]
     body = [*position, *row.lines, *inner]
-    return _loop("point", f"word({table}, first)", f"word({table}, last)", body, len(names))
+    return _UNPACK + _loop(
+        "point", f"word({table}, first)", f"word({table}, last)", body, len(names)
+    )
 
 
 def _nest(kernel: Kernel, writer: Statements) -> list[str]:
@@ -71,10 +80,13 @@ def _nest(kernel: Kernel, writer: Statements) -> list[str]:
     in_strips = len(space) == 3 and kernel.is_parallel
     if in_strips:
         width = writer.integer("strip", max(8, _CELLS_IN_A_STRIP // space[-1]))
-        ranges[1] = "strip", f"smaller(strip + {width}, {ranges[1][1]})"
+        ranges[1] = "strip", f"smaller(strip + {width}, right)"
     for axis, (start, stop) in reversed(list(enumerate(ranges))):
         lines = _loop(f"i{axis}", start, stop, lines)
-    return _loop("strip", "0", writer.limit(1, space[1]), lines, width) if in_strips else lines
+    if in_strips:
+        clipped = f"right = smaller(right, {writer.limit(1, space[1])})"
+        lines = [*_UNPACK, clipped, *_loop("strip", "left", "right", lines, width)]
+    return lines
 
 
 def _row(kernel: Kernel, interior: Interior, writer: Statements) -> list[str]:

@@ -6,7 +6,7 @@ alone: another grid or coefficient compiles nothing. No name or text of the user
 
 import dataclasses
 from collections.abc import Hashable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -233,9 +233,16 @@ class Statements:
         if ragged and self.lanes > 1:
             end = self.limit(self._last, self.space[-1])
             guard = self._define(scope.inner, f"columns_below({self._type(dtypes.BOOL)}, j, {end})")
+        lines, named = scope.inner.lines, len(scope.inner.lines)
         for store in body.stores:
             self._store(scope, store, guard)
-        return scope.inner.lines
+        if self._kernel.indexed is not None:  # Each point belongs to one range of columns.
+            (store,) = body.stores
+            access: Any = store.term if self._kernel.base is None else store
+            at = f"first_lane({scope.names[access.address[1]]})"
+            inside = [f"    {line}" for line in lines[named:]]
+            lines[named:] = [f"if (left <= {at}) & ({at} < right):", *inside]
+        return lines
 
     def _store(self, scope: _Scope, store: Store, guard: str | None) -> None:
         value, dtype, lines = scope.names[store.term], store.array.dtype, scope.inner.lines

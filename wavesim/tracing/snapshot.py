@@ -26,6 +26,13 @@ def _items(container: Any) -> tuple[Any, ...]:
     return (*container, *container.values()) if isinstance(container, dict) else tuple(container)
 
 
+def _still_holds(container: Any, items: tuple[Any, ...]) -> bool:
+    now = _items(container)
+    return len(now) == len(items) and (
+        all(map(operator.is_, now, items)) or all(map(same, now, items))
+    )
+
+
 def _bits(array: np.ndarray) -> np.ndarray:
     """The same items in a form where NaN equals itself."""
     return array.view(f"u{array.itemsize}") if array.dtype.kind == "f" else array
@@ -100,10 +107,7 @@ class Snapshot:
             if len(space) != len(keys):
                 return f"{name}.{next(iter(keys.symmetric_difference(space)))}"
         for name, container, items in self._containers:
-            now = _items(container)
-            if len(now) != len(items) or not (
-                all(map(operator.is_, now, items)) or all(map(same, now, items))
-            ):
+            if not _still_holds(container, items):
                 return name
         for array in self._arrays:
             if not array.holds():
@@ -129,6 +133,8 @@ class Snapshot:
             for key in space.keys() - keys:
                 del space[key]
         for _, container, items in self._containers:
+            if _still_holds(container, items):
+                continue
             container.clear()
             if isinstance(container, dict):
                 half = len(items) // 2

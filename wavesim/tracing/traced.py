@@ -9,7 +9,6 @@ import numpy as np
 from wavesim import tree
 from wavesim.arrays.conversion import asarray, with_weakness
 from wavesim.control.call import Nested, call
-from wavesim.core.concrete import lost_gradient
 from wavesim.core.dispatch import is_followed, is_plain
 from wavesim.core.graph import Type
 from wavesim.core.tensor import Tensor, data_of
@@ -101,6 +100,8 @@ class Traced:
         """Whether tracing again, with these run-time values, would give the same graph."""
         if self._snapshot.changed() is not None:
             return False
+        if self._frozen and not is_plain() and any(map(is_followed, self._frozen)):
+            return False
         if not self._assumptions:
             return True
         floats = {value: values[place] for value, place in self._floats.items()}
@@ -123,8 +124,6 @@ class Traced:
             for variable in self._writes:
                 variable._held = Tensor(next(made), variable.weak)
         else:
-            if any(map(is_followed, self._frozen)):
-                raise lost_gradient("float(), `math` or NumPy in this compiled function")
             inputs = [*map(asarray, values), *self._captures, *[v.read() for v in self._reads]]
             results = iter(call(self.graph, inputs))
             for place, weak in self._results:
