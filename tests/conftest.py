@@ -1,16 +1,16 @@
 import os
 
+import numpy as np
 import pytest
 
 
 def pytest_configure(config):
     # Tests fill a cache of their own, which `pytest --cache-clear` empties.
-    os.environ.setdefault("WAVESIM_CACHE", str(config.cache.mkdir("wavesim")))
+    if hasattr(config, "cache"):
+        os.environ.setdefault("WAVESIM_CACHE", str(config.cache.mkdir("wavesim")))
     os.environ.setdefault("MPLBACKEND", "Agg")
 
 
 @pytest.fixture
 def rng():
-    import numpy as np
-
     return np.random.default_rng(0)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import linecache
 import math
 import pickle
 import traceback
@@ -311,6 +312,17 @@ def test_a_function_with_no_source():
     assert ws.function(scope["scanned"])(1.0).item() == 16
     with pytest.raises(TracingError, match="source"):
         ws.function(scope["ranged"])(1.0)
+
+
+def test_code_from_a_notebook_cell_compiles_and_never_goes_stale(monkeypatch):
+    cell = "k = 2.0\ndef grow(x):\n    for _ in ws.range(3):\n        x = k * x\n    return x\n"
+    name, scope = "<cell 1>", {"ws": ws, "__name__": "__main__"}
+    monkeypatch.setitem(linecache.cache, name, (len(cell), None, cell.splitlines(True), name))
+    exec(compile(cell, name, "exec"), scope)
+    grow = ws.function(scope["grow"])
+    assert grow(1.0).item() == 8
+    scope["k"] = 3.0
+    assert grow(1.0).item() == 27
 
 
 def test_a_file_edited_after_its_import_is_not_believed(tmp_path):

@@ -66,11 +66,13 @@ def scan(
     xs: Any = None,
     length: int | None = None,
     reverse: bool = False,
+    unroll: int | bool = 1,
 ) -> tuple[Any, Any]:
     """Run `carry, y = f(carry, x)` for each row `x` of `xs`, as one compiled loop.
 
     Returns the last carry and the `y`s stacked. Each of them may be a tree, or None.
     Without `xs`, give `length`. With `reverse`, the rows are taken from the last to the first.
+    `unroll` is JAX's hint to its compiler, and changes nothing here.
     """
     carry = _Carry(init)
     leaves, xs_structure = tree.flatten(xs)
