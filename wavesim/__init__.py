@@ -156,12 +156,27 @@ from wavesim.tracing.mapping import map, vmap
 from wavesim.tracing.range import range
 
 if TYPE_CHECKING:
-    from wavesim import plot, solvers, storage
+    from wavesim import (
+        data,
+        fitting,
+        interop,
+        inversion,
+        metrics,
+        nn,
+        plot,
+        readers,
+        solvers,
+        storage,
+        summary,
+    )
+    from wavesim.fitting import Parameter, fit, minimize
+    from wavesim.readers import read_table
     from wavesim.storage import load, save
 
 __version__ = "0.1.0"
 __all__ = [
     "GradientTape",
+    "Parameter",
     "Tensor",
     "Variable",
     "abs",
@@ -201,6 +216,7 @@ __all__ = [
     "cosh",
     "cumsum",
     "cumulative_sum",
+    "data",
     "diff",
     "divide",
     "dot",
@@ -212,6 +228,8 @@ __all__ = [
     "expand_dims",
     "expm1",
     "eye",
+    "fit",
+    "fitting",
     "flip",
     "float32",
     "float64",
@@ -230,7 +248,9 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "interop",
     "interp",
+    "inversion",
     "is_tracing",
     "is_transformed",
     "isfinite",
@@ -255,13 +275,16 @@ __all__ = [
     "maximum",
     "mean",
     "meshgrid",
+    "metrics",
     "min",
+    "minimize",
     "minimum",
     "moveaxis",
     "multiply",
     "nan",
     "negative",
     "newaxis",
+    "nn",
     "not_equal",
     "ones",
     "ones_like",
@@ -279,6 +302,8 @@ __all__ = [
     "random",
     "range",
     "ravel",
+    "read_table",
+    "readers",
     "reciprocal",
     "remainder",
     "reshape",
@@ -303,6 +328,7 @@ __all__ = [
     "storage",
     "subtract",
     "sum",
+    "summary",
     "take",
     "tan",
     "tanh",
@@ -325,10 +351,21 @@ __all__ = [
 ]
 
 
+# These pull in SciPy, pandas, HDF5 or Matplotlib, so they load on first use.
+_MODULES = (
+    *("data", "fitting", "interop", "inversion", "metrics", "nn", "plot", "readers", "solvers"),
+    *("storage", "summary"),
+)
+_HOMES = {
+    **dict.fromkeys(["load", "save"], "storage"),
+    **dict.fromkeys(["Parameter", "fit", "minimize"], "fitting"),
+    "read_table": "readers",
+}
+
+
 def __getattr__(name: str) -> Any:
-    # These pull in HDF5 or Matplotlib, so they load on first use.
-    if name in ("plot", "solvers", "storage"):
+    if name in _MODULES:
         return importlib.import_module(f"wavesim.{name}")
-    if name in ("load", "save"):
-        return getattr(importlib.import_module("wavesim.storage"), name)
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"wavesim.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'wavesim' has no attribute {name!r}")

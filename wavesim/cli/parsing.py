@@ -1,0 +1,62 @@
+"""What every command shares: its parser, and a user's mistake as one line and an exit status."""
+
+import argparse
+import inspect
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from wavesim.errors import WavesimError
+
+Command = Callable[[argparse.Namespace], int | None]
+_MISTAKE = 2
+_INTERRUPTED = 130
+
+
+class Parser(argparse.ArgumentParser):
+    """A parser that reports a mistake in one line, without the usage above it."""
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(_MISTAKE, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+
+def parser_for(command: Command, program: str | None) -> Parser:
+    """A parser whose help is the docstring of the module of `command`."""
+    return Parser(
+        prog=program,
+        description=inspect.getdoc(inspect.getmodule(command)),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+
+
+def exit_status(command: Command, options: argparse.Namespace, program: str) -> int:
+    """Run `command`. A user's mistake becomes one line on standard error and the status 2."""
+    try:
+        return command(options) or 0
+    except WavesimError as error:
+        _report(program, str(error), error)
+        return _MISTAKE
+    except MemoryError as error:
+        _report(program, f"Out of memory ({error}). Try a smaller problem.", error)
+        return _MISTAKE
+    except KeyboardInterrupt as error:
+        _report(program, "Interrupted.", error)
+        return _INTERRUPTED
+
+
+def _report(program: str, message: str, error: BaseException) -> None:
+    text = " ".join([message, *getattr(error, "__notes__", [])])
+    print(f"{program}:", *map(str.strip, text.splitlines()), file=sys.stderr)
+
+
+def whole_number(minimum: int) -> Callable[[str], int]:
+    """An argparse type for a whole number that is at least `minimum`."""
+
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < minimum:
+            raise argparse.ArgumentTypeError(
+                f"expected a whole number of at least {minimum}, not {text!r}"
+            )
+        return int(text)
+
+    return parse
