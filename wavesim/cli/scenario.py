@@ -1,7 +1,7 @@
 """Finding and running scenarios.
 
 A scenario is a module in `wavesim.scenarios` with a docstring, a function `main(options)` and,
-if it has options besides `--seed` and `--out`, a function `add_options(parser)`.
+if it has options besides `--seed`, `--out` and `--resume`, a function `add_options(parser)`.
 """
 
 import argparse
@@ -27,8 +27,9 @@ def run_scenario(
 ) -> int:
     """Call `scenario` with its parsed options, and return an exit status.
 
-    `options.out` is a folder that exists and is writable. A user's mistake becomes one line on
-    standard error and the status 2.
+    `options.out` is a folder that exists and is writable. `options.resume` asks it to continue
+    from its checkpoint there, if there is one. A user's mistake becomes one line on standard error
+    and the status 2.
     """
     parser = parser_for(scenario, program)
     if add_options is not None:
@@ -38,6 +39,9 @@ def run_scenario(
     )
     parser.add_argument(
         "--out", type=Path, default="outputs", metavar="DIR", help="folder for results (outputs)"
+    )
+    parser.add_argument(
+        "--resume", action="store_true", help="continue a run that was stopped, if there is one"
     )
 
     def run(options: argparse.Namespace) -> None:
