@@ -1,5 +1,7 @@
 """Movies and stills, read back pixel by pixel."""
 
+import dataclasses
+import itertools
 import os
 import subprocess
 import sys
@@ -147,14 +149,14 @@ class Interrupted:
     """A style that is interrupted at the third frame."""
 
     def fit(self, series):
-        shader = Colors().fit(series)
+        shader, calls = Water().fit(series), itertools.count()
 
-        def tones(index):
-            if index == 2:
+        def tones(image):
+            if next(calls) == 2:
                 raise KeyboardInterrupt
-            return shader.tones(index)
+            return shader.tones(image)
 
-        return type(shader)(tones, shader.colormap, shader.limits)
+        return dataclasses.replace(shader, tones=tones)
 
 
 @pytest.mark.parametrize(
@@ -180,10 +182,15 @@ def test_a_failing_encoder_is_reported(tmp_path, monkeypatch):
     ("changes", "message"),
     [
         ({"frames": np.ones(3)}, r"\(time, x\) or"),
-        ({"frames": np.ones((2, 3, 3, 3))}, "take a slice"),
+        ({"frames": np.ones((2, 3, 3, 3, 3))}, "at most three"),
+        ({"at": {"z": 0}}, r"axes \['x', 'y'\]"),
+        ({"at": {"x": 0, "y": 0}}, "leave at least one"),
+        ({"at": {"x": 2.6}}, "from 0 to 2, not 2.6"),
+        ({"units": "m"}, "dict by name"),
+        ({"times": [0, np.nan]}, "not finite"),
         ({"frames": np.ones((0, 3))}, "nothing to draw"),
         ({"frames": [[1, 2], [3]]}, "differ in shape"),
-        ({"frames": np.full((2, 3), 1j)}, "real part"),
+        ({"frames": np.full((2, 3), "a")}, "Pass numbers"),
         ({"frames": np.full((2, 3), np.nan)}, "NaN"),
         ({"frames": np.ones((2, 3)), "style": Water()}, "Water needs"),
         ({"path": "a.avi"}, r"\.gif or \.mp4"),

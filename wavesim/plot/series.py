@@ -2,21 +2,33 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wavesim.errors import DTypeError, ShapeError
+from wavesim.errors import ShapeError
 from wavesim.plot.errors import PlotError
-from wavesim.storage import SavedField, SavedFrames
+from wavesim.plot.inputs import (
+    as_array,
+    as_axes,
+    as_frames,
+    cell_edges,
+    coordinates,
+    literal,
+    nearest,
+)
+from wavesim.storage import SavedField
 
 _PICTURE_AREA = 500 * 500
 _WIDEST_ASPECT = 4.0
 
 
 class Series:
-    """Frames shaped (time, x) or (time, x, y). A saved field is read a frame at a time."""
+    """Frames cut down to lines or planes. A saved field is read a frame at a time.
+
+    The axes in `at` are cut there. While more than `rank` remain, others are cut in the middle.
+    """
 
     def __init__(
         self,
@@ -24,60 +36,112 @@ class Series:
         *,
         name: str | None = None,
         times: ArrayLike | None = None,
-        axes: Mapping[str, ArrayLike] | None = None,
+        axes: Any = None,
         units: Mapping[str, str] | None = None,
+        at: Mapping[str, float] | None = None,
+        y_down: bool = False,
+        rank: int = 2,
     ) -> None:
-        if isinstance(frames, SavedFrames):
-            raise PlotError(f"Pass one field of the file, such as saved[{frames.fields[0]!r}].")
+        self._frames = frames = as_frames(frames)
+        if not isinstance(units, Mapping | None):
+            raise PlotError(f'units is a dict by name, as in {{"x": "m"}}, not {units!r}.')
+        self.units = dict(units or {})
         if isinstance(frames, SavedField):
+            self.units = {**getattr(frames, "units", {}), **self.units}
             name = frames.name if name is None else name
             times = frames.times if times is None else times
             axes = frames.axes if axes is None else axes
-        else:
-            frames = _as_array(frames)
-        _check_frames(frames)
+        if frames.ndim < 2:
+            raise ShapeError(
+                f"Cannot draw frames of shape {frames.shape}. Pass (time, x) or (time, x, y), or "
+                "draw a value through time with ws.plot.traces."
+            )
+        if 0 in frames.shape:
+            raise ShapeError(f"The frames have shape {frames.shape}, so there is nothing to draw.")
         count, *shape = frames.shape
-        if axes is None:
-            axes = {axis: np.arange(length) for axis, length in zip("xy", shape, strict=False)}
-        self._frames = frames
-        self._units = units or {}
         self.name = name or ""
-        self.times = None if times is None else np.asarray(times, dtype=float)
-        self.axes = {axis: np.asarray(values, dtype=float) for axis, values in axes.items()}
+        self.y_down = y_down
+        self.times = None if times is None else coordinates(times, "times")
         if self.times is not None and self.times.shape != (count,):
             raise ShapeError(f"There are {count} frames, and times has shape {self.times.shape}.")
-        if (shapes := [a.shape for a in self.axes.values()]) != [(length,) for length in shape]:
-            raise ShapeError(
-                f"Frames of shape {tuple(shape)} do not match axes of shapes {shapes}. Pass one "
-                "1-D array of coordinates for each axis."
-            )
+        self._indices = range(count)
+        self._numbered = True
+        self.all_axes = as_axes(axes, shape)
+        self.cuts = _cuts(self.all_axes, {} if at is None else at, rank)
+        self.axes = {axis: along for axis, along in self.all_axes.items() if axis not in self.cuts}
+
+    @classmethod
+    def single(cls, values: Any, *, time: float | None = None, **options: Any) -> Self:
+        """One frame: an array, or that of a saved field nearest `time`, by default the last."""
+        if isinstance(values, SavedField):
+            series = cls(values, **options)
+            index = len(values) - 1 if time is None else nearest("time", values.times, time)
+            series._indices = range(index, index + 1)
+            return series
+        array = as_array(values)
+        if not 1 <= array.ndim <= 3:
+            raise ShapeError(f"A field has 1, 2 or 3 axes, and this one has shape {array.shape}.")
+        series = cls(array[None], times=None if time is None else [time], **options)
+        series._numbered = False
+        return series
 
     def __len__(self) -> int:
-        return len(self._frames)
+        return len(self._indices)
 
     def __getitem__(self, index: int) -> np.ndarray:
-        frame = self._frames[index]
-        return frame if frame.dtype in (np.float32, np.float64) else frame.astype(float)
+        start = self._indices[index]
+        return self._read(slice(start, start + 1))[0]
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return (self[index] for index in range(len(self)))
+
+    def whole(self) -> np.ndarray:
+        """Every frame at once."""
+        return self._read(slice(self._indices.start, self._indices.stop))
+
+    def _read(self, frames: slice) -> np.ndarray:
+        values = self._frames[frames, *(self.cuts.get(axis, slice(None)) for axis in self.all_axes)]
+        values = np.abs(values) if values.dtype.kind == "c" else values
+        return values if values.dtype in (np.float32, np.float64) else values.astype(float)
 
     def spread(self, count: int) -> list[int]:
         """The indices of up to `count` evenly spaced frames, ending with the last."""
         indices = np.linspace(len(self) - 1, 0, min(count, len(self)))
         return indices[::-1].round().astype(int).tolist()
 
-    def label(self, name: str) -> str:
-        """The name of the field or of an axis, with its unit."""
-        return _literal(f"{name} ({self._units[name]})" if name in self._units else name)
+    def label(self, name: str, form: str = "{}") -> str:
+        """The name of the field or of an axis, put into `form`, with its unit."""
+        unit = self.units.get(name)
+        return literal(f"{form.format(name)} ({unit})" if unit else form.format(name))
+
+    @cached_property
+    def value_label(self) -> str:
+        """What the drawn values are."""
+        if self._frames.dtype.kind != "c":
+            return self.label(self.name)
+        return self.label(self.name, "|{}|" if self.name else "magnitude")
+
+    def time(self, index: int) -> float | None:
+        """When a frame was taken, if that is known."""
+        return None if self.times is None else float(self.times[self._indices[index]])
 
     def caption(self, index: int) -> str:
-        """When a frame was taken."""
-        if self.times is None:
-            return f"frame {index}"
-        return _literal(
-            f"t = {self.times[index]:{self._time_format}} {self._units.get('time', '')}"
+        """When a frame was taken, and where it was cut."""
+        when = f"frame {index}" if self._numbered else ""
+        if (time := self.time(index)) is not None:
+            when = self._equation("t", f"{time:{self._time_format}}", "time")
+        return ", ".join(filter(None, [when, self.place]))
+
+    @cached_property
+    def place(self) -> str:
+        """Where the frames were cut."""
+        return ", ".join(
+            self._equation(axis, f"{self.all_axes[axis][index]:.4g}", axis)
+            for axis, index in self.cuts.items()
         )
+
+    def _equation(self, symbol: str, value: str, name: str) -> str:
+        return literal(f"{symbol} = {value} {self.units.get(name, '')}")
 
     @cached_property
     def _time_format(self) -> str:
@@ -91,10 +155,11 @@ class Series:
         """The least and the greatest finite value in any frame."""
         low, high = np.inf, -np.inf
         for frame in self:
-            finite = np.isfinite(frame)
-            values = frame if finite.all() else frame[finite]
-            low = min(low, float(values.min(initial=np.inf)))
-            high = max(high, float(values.max(initial=-np.inf)))
+            least, greatest = frame.min(), frame.max()
+            if not (np.isfinite(least) and np.isfinite(greatest)):
+                finite = frame[np.isfinite(frame)]
+                least, greatest = finite.min(initial=np.inf), finite.max(initial=-np.inf)
+            low, high = min(low, float(least)), max(high, float(greatest))
         if low > high:
             raise PlotError("Every value is NaN or infinite, so there is nothing to draw.")
         return low, high
@@ -102,8 +167,8 @@ class Series:
     @cached_property
     def extent(self) -> tuple[float, float, float, float]:
         """The left, right, bottom and top edges of a 2-D frame."""
-        (left, right), (bottom, top) = (_edges(*axis) for axis in self.axes.items())
-        return left, right, bottom, top
+        x, y = (np.sort(cell_edges(*axis)) for axis in self.axes.items())
+        return (x[0], x[-1], y[-1], y[0]) if self.y_down else (x[0], x[-1], y[0], y[-1])
 
     @cached_property
     def picture_size(self) -> tuple[int, int]:
@@ -111,44 +176,22 @@ class Series:
         if len(self.axes) == 1:
             return 640, 320
         left, right, bottom, top = self.extent
-        aspect = np.clip((right - left) / (top - bottom), 1 / _WIDEST_ASPECT, _WIDEST_ASPECT)
+        aspect = np.clip((right - left) / abs(top - bottom), 1 / _WIDEST_ASPECT, _WIDEST_ASPECT)
         return round((_PICTURE_AREA * aspect) ** 0.5), round((_PICTURE_AREA / aspect) ** 0.5)
 
     def image(self, index: int) -> np.ndarray:
-        """A 2-D frame in the order of an image, so that x runs to the right and y up."""
+        """A 2-D frame in the order of an image, with its top row first."""
         x_step, y_step = (1 if axis[-1] >= axis[0] else -1 for axis in self.axes.values())
-        return self[index].T[::-y_step, ::x_step]
+        return self[index].T[:: y_step if self.y_down else -y_step, ::x_step]
 
 
-def _literal(text: str) -> str:
-    """Text that Matplotlib will not take for mathematics."""
-    return text.strip().replace("$", r"\$")
-
-
-def _as_array(frames: Any) -> np.ndarray:
-    try:
-        return np.asarray(frames.numpy() if hasattr(frames, "numpy") else frames)
-    except ValueError as error:
-        raise ShapeError("The frames differ in shape. Pass frames of one shape.") from error
-
-
-def _check_frames(frames: SavedField | np.ndarray) -> None:
-    if frames.dtype.kind not in "biuf":
-        raise DTypeError(
-            f"Cannot draw frames of {frames.dtype}. Pass real numbers: a saved field, an array or "
-            "a tensor. Of complex numbers, take the real part or the magnitude."
+def _cuts(axes: Mapping[str, np.ndarray], at: Mapping[str, float], rank: int) -> dict[str, int]:
+    """The index at which each surplus axis is cut."""
+    if not isinstance(at, Mapping) or not set(at) < set(axes):
+        raise PlotError(
+            f"Cannot slice at {at!r}. Give positions by name on some of the axes {list(axes)}, "
+            "and leave at least one to draw."
         )
-    if frames.ndim not in (2, 3):
-        raise ShapeError(
-            f"Cannot draw frames of shape {frames.shape}. Pass (time, x) or (time, x, y). Of a 3-D "
-            "field take a slice, such as frames[:, :, :, 0]."
-        )
-    if 0 in frames.shape:
-        raise ShapeError(f"The frames have shape {frames.shape}, so there is nothing to draw.")
-
-
-def _edges(name: str, centres: np.ndarray) -> tuple[float, float]:
-    step = (centres[-1] - centres[0]) / (len(centres) - 1) if len(centres) > 1 else 1.0
-    if step == 0 or not np.allclose(np.diff(centres), step, rtol=0.05, atol=0):
-        raise PlotError(f"The axis {name!r} is not evenly spaced. Interpolate onto an even grid.")
-    return centres.min() - abs(step) / 2, centres.max() + abs(step) / 2
+    cuts = {axis: nearest(axis, axes[axis], place) for axis, place in at.items()}
+    uncut = sorted((axis for axis in axes if axis not in cuts), key=lambda a: a not in ("x", "y"))
+    return cuts | {axis: len(axes[axis]) // 2 for axis in uncut[rank:]}

@@ -1,6 +1,5 @@
 """Still pictures."""
 
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,12 +10,13 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from wavesim.plot.errors import PlotError
-from wavesim.plot.panels import color_scale, draw_line, draw_picture, fit_style
+from wavesim.plot.notebook import PicturePath
+from wavesim.plot.panels import add_colorbar, draw_frame, fit_style, sheet_layout
 from wavesim.plot.series import Series
 from wavesim.plot.styles import Style
 from wavesim.storage import PathLike, atomic_path
 
-_PIXELS_PER_INCH = 125  # of a panel's picture, in a sheet of stills
+_MOST_STILLS = 100
 
 
 @contextmanager
@@ -44,31 +44,29 @@ def stills(
     style: Style | None = None,
     name: str | None = None,
     times: ArrayLike | None = None,
-    axes: Mapping[str, ArrayLike] | None = None,
+    axes: Any = None,
     units: Mapping[str, str] | None = None,
+    at: Mapping[str, float] | None = None,
+    y_down: bool = False,
 ) -> Path:
     """Draw `count` evenly spaced frames side by side on one scale, and return the path.
 
     The path is as for `figure`, and the other arguments are those of `animate`.
     """
-    if count < 1:
-        raise PlotError(f"count must be at least 1, not {count}.")
-    series = Series(frames, name=name, times=times, axes=axes, units=units)
+    if not 1 <= count <= _MOST_STILLS:
+        raise PlotError(f"count must be from 1 to {_MOST_STILLS}, not {count}.")
+    series = Series(frames, name=name, times=times, axes=axes, units=units, at=at, y_down=y_down)
     shader = fit_style(style, series)
-    scale, palette = color_scale(series, shader), shader.palette(255)
     indices = series.spread(count)
-    width, height = (pixels / _PIXELS_PER_INCH for pixels in series.picture_size)
-    rows = min(len(indices), max(1, round(math.sqrt(len(indices) * width / height / 1.6))))
-    columns = math.ceil(len(indices) / rows)
-    size = (columns * width + (0.7 if scale is None else 1.7), rows * (height + 0.3) + 0.5)
+    rows, columns, size = sheet_layout(series, len(indices), bars=int(shader.limits is not None))
     with figure(path, size=size) as sheet:
         for place, index in enumerate(indices):
             ax = sheet.add_subplot(rows, columns, place + 1, title=series.caption(index))
-            if len(series.axes) == 1:
-                draw_line(ax, series, shader, index)
-            else:
-                draw_picture(ax, series, shader.paint(index, palette))
-            ax.label_outer()
-        if scale is not None:
-            sheet.colorbar(scale, ax=sheet.axes, label=series.label(series.name), aspect=30)
-    return Path(path)
+            draw_frame(ax, series, shader, index)
+            ax.tick_params(
+                labelleft=place % columns == 0, labelbottom=place + columns >= len(indices)
+            )
+            ax.xaxis.label.set_visible(place + columns >= len(indices))
+            ax.yaxis.label.set_visible(place % columns == 0)
+        add_colorbar(sheet.axes, series, shader)
+    return PicturePath(path)

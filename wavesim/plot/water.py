@@ -8,7 +8,7 @@ from PIL import Image
 
 from wavesim.plot.errors import PlotError
 from wavesim.plot.series import Series
-from wavesim.plot.styles import Shader, resize
+from wavesim.plot.styles import MISSING_COLOR, SAMPLE_FRAMES, Shader, resize, value_range
 
 # From shadow, through the water's own green and the reflected sky, to the sun.
 _COLORMAP = LinearSegmentedColormap.from_list(
@@ -22,13 +22,12 @@ _COLORMAP = LinearSegmentedColormap.from_list(
         (0.88, "#d8eef2"),
         (1.00, "#fffef4"),
     ],
-)
+).with_extremes(bad=MISSING_COLOR)
 _GIF_LEVELS = 32
 _SUN = (-0.6, -0.8)  # its direction in the picture, as (right, down)
 _GLINT_TILT = 0.42  # the slope that mirrors the sun into the eye
 _REFRACTION = 14.0  # pixels that the bed shifts under a slope of 1
 _PEBBLE = 30  # pixels
-_SAMPLE_FRAMES = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,23 +44,23 @@ class Water:
         if not 0 < self.steepness < np.inf:
             raise PlotError(f"steepness must be a positive number, not {self.steepness}.")
 
-    def fit(self, series: Series) -> Shader:
+    def fit(self, *series: Series) -> Shader:
         """Choose one exaggeration for all the frames."""
-        if len(series.axes) != 2:
-            raise PlotError("Water needs frames shaped (time, x, y). Leave style out for a line.")
-        low, high = series.value_range
+        if any(len(each.axes) != 2 for each in series):
+            raise PlotError("Water needs heights shaped (x, y). Leave style out for a line.")
+        (low, high), size = value_range(series), series[0].picture_size
 
-        def slopes(index: int) -> tuple[np.ndarray, ...]:
-            height = (series.image(index) - (low + high) / 2) / (high - low or 1.0)
+        def slopes(image: np.ndarray) -> tuple[np.ndarray, ...]:
+            height = (image - (low + high) / 2) / (high - low or 1.0)
             with np.errstate(invalid="ignore"):
-                return np.gradient(resize(height, series.picture_size, Image.Resampling.BICUBIC))
+                return np.gradient(resize(height, size, Image.Resampling.BICUBIC))
 
-        steepest = max(_steep_slope(*slopes(index)) for index in series.spread(_SAMPLE_FRAMES))
-        gain = 0.6 * self.steepness / (steepest or 1.0)
-        pond = _Pond(*series.picture_size)
+        images = (each.image(index) for each in series for index in each.spread(SAMPLE_FRAMES))
+        gain = 0.6 * self.steepness / (max(_steep_slope(*slopes(image)) for image in images) or 1.0)
+        pond = _Pond(*size)
 
-        def tones(index: int) -> np.ndarray:
-            down, right = slopes(index)
+        def tones(image: np.ndarray) -> np.ndarray:
+            down, right = slopes(image)
             with np.errstate(invalid="ignore", over="ignore"):
                 return pond.light(gain * right, gain * down)
 
