@@ -1,6 +1,7 @@
 """Partial differential equations on regular grids, differentiable in every number they take."""
 
 from .boundaries import Absorbing, Dirichlet, IncidentWave, Neumann, Periodic, Robin, Sponge
+from .checkpoints import Checkpoint
 from .equations import Acoustic, Diffusion, Elastic, Equation, ShallowWater, Wave
 from .errors import AccuracyWarning, BlowUpError, SetupError, StabilityError
 from .grid import Grid
@@ -32,6 +33,7 @@ __all__ = [
     "AccuracyWarning",
     "Acoustic",
     "BlowUpError",
+    "Checkpoint",
     "Diffusion",
     "Dirichlet",
     "DormandPrince",

@@ -1,7 +1,8 @@
 """The time loop of one run."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,18 +18,48 @@ from .stability import is_stable
 from .timeline import Timeline
 from .values import State, Value, require
 
-# A stretch ends after this much work, so that Python can notice a blow-up or show progress,
-_UPDATES, _UPDATES_WITH_PROGRESS = 2**31, 2**28
+# A stretch ends after this much work, so that Python can notice a blow-up,
+_UPDATES = 2**31
 # and before its tables of times, signals and records hold this many values.
 _TABLE_SIZE = 2**21
 _STEPS_BETWEEN_LIMIT_CHECKS = 8
 _WORTH_COMPILING = 2**21  # values
+# A brief stretch starts with no more work than this, and grows or shrinks by a factor if it takes
+# too short or too long. Each new length costs a trace.
+_FIRST_UPDATES, _FIRST_STEPS, _FACTOR = 2**24, 16, 8
+_TOO_SHORT, _TOO_LONG = 0.1, 2.0  # s
+
+_Loop = Callable[[float, Any, Any, int, int], Any]
 
 
 def once(function: Callable[[Any, Any], Any], t: float, values: Any) -> Any:
     """Call a part of a stepper outside the loop: compiled, if the arrays are large."""
     large = sum(leaf.size for leaf in ws.tree.leaves(values)) >= _WORTH_COMPILING
     return (ws.function(function) if large else function)(t, values)
+
+
+class _Pace:
+    """How long the stretches are: `longest`, or if `brief` what takes well under a second."""
+
+    def __init__(self, longest: int, cells: int, stride: int, brief: bool) -> None:
+        self._longest, self._stride, self._brief, self._slow = longest, stride, brief, False
+        first = max(min(_FIRST_UPDATES // cells, _FIRST_STEPS), 1)
+        self._length = first if brief else longest
+
+    def end(self, step: int) -> int:
+        """Where the stretch from `step` ends: on a record's step, if it passes one."""
+        end = step + self._length
+        return end - end % self._stride if self._length >= self._stride else end
+
+    def learn(self, steps: int, seconds: float) -> None:
+        """Take note of how long a stretch took. One slow stretch may have been compiling."""
+        if not self._brief:
+            return
+        if seconds < _TOO_SHORT and 2 * steps > self._length:
+            self._length = min(self._length * _FACTOR, self._longest)
+        elif seconds > _TOO_LONG and self._slow:
+            self._length = max(self._length // _FACTOR, 1)
+        self._slow = seconds > _TOO_LONG
 
 
 class March:
@@ -53,35 +84,42 @@ class March:
             self.gauges.append((Gauge(self._radius, equation.fields), _STEPS_BETWEEN_LIMIT_CHECKS))
         self.stride = math.gcd(*(every for _, every in self.gauges))  # 0 with nothing to measure
         self.first_rows = [gauge.measure(timeline.start, initial) for gauge, _ in self.gauges]
+        self._cells = max(sum(field.size for field in initial.values()), 1)
+        inputs = ws.tree.leaves(stepper.inputs(np.array([timeline.start])))
+        rows = sum(row.size for row in self.first_rows) / (self.stride or 1)
+        per_step = 16 + sum(x.size for x in inputs) + rows
+        self._longest = max(int(min(_UPDATES / self._cells, _TABLE_SIZE / per_step)), 16)
 
-    def stretches(self, stop_every: int | None, *, brief: bool) -> Iterator[tuple[int, Any, State]]:
-        """Yield the step reached, the carry and the records' new rows, starting with step 0.
+    def start(self) -> tuple[Any, State]:
+        """The carry at step 0, and the records' first rows."""
+        rows = {name: row[None] for name, row in zip(self.names, self.first_rows, strict=False)}
+        return once(self.stepper.start, self.timeline.start, self.initial), rows
 
-        It stops at every multiple of `stop_every`, and if `brief` often enough to show progress.
+    def stretches(
+        self, step: int, carry: Any, stops: Sequence[int], *, brief: bool
+    ) -> Iterator[tuple[int, Any, State]]:
+        """Go on from `step`, and yield each step reached, its carry and the records' new rows.
+
+        It stops at every multiple of each of `stops`, and if `brief` also about once a second.
         """
-        timeline, step, longest = self.timeline, 0, self._longest(brief)
-        carry = once(self.stepper.start, timeline.start, self.initial)
-        yield 0, carry, {k: row[None] for k, row in zip(self.names, self.first_rows, strict=False)}
+        timeline, pace = self.timeline, _Pace(self._longest, self._cells, self.stride or 1, brief)
+        # Many short stretches share one trace.
+        loop = ws.function(self._loop) if stops or brief else self._loop
         while step < timeline.steps:
             # A derivative keeps to its memory budget loop by loop, so it gets the rest as one.
             whole = ws.is_tracing() or any(map(ws.is_transformed, ws.tree.leaves(carry)))
-            stop = timeline.steps if whole else min(step + longest, timeline.steps)
-            if stop_every is not None:
-                stop = min(stop, (step // stop_every + 1) * stop_every)
-            carry, rows = self._checked(carry, step, stop)
+            ends = [timeline.steps, *((step // every + 1) * every for every in stops)]
+            stop = min(ends) if whole else min(*ends, pace.end(step))
+            began = time.perf_counter()
+            carry, rows = self._checked(self._loop if whole else loop, carry, step, stop)
+            pace.learn(stop - step, time.perf_counter() - began)
             step = stop
             yield step, carry, dict(zip(self.names, rows, strict=False))
 
-    def _longest(self, brief: bool) -> int:
-        stride, updates = self.stride or 1, _UPDATES_WITH_PROGRESS if brief else _UPDATES
-        inputs = ws.tree.leaves(self.stepper.inputs(np.array([self.timeline.start])))
-        per_step = 16 + sum(x.size for x in inputs) + sum(x.size for x in self.first_rows) / stride
-        cells = sum(field.size for field in self.initial.values())
-        longest = max(int(min(updates / cells, _TABLE_SIZE / per_step)), 16)
-        return longest - longest % stride if longest > stride else longest
-
-    def _checked(self, carry: Any, start: int, stop: int) -> tuple[Any, list[ws.Tensor]]:
-        result = after, rows = self._advance(carry, start, stop)
+    def _checked(
+        self, loop: _Loop, carry: Any, start: int, stop: int
+    ) -> tuple[Any, list[ws.Tensor]]:
+        result = after, rows = self._advance(loop, carry, start, stop)
         if self.limit is not None and rows and len(rows[-1]):
             result = self._within_limit(result, rows[-1], start, self.limit)
         fields = self.stepper.fields
@@ -90,21 +128,31 @@ class March:
             raise blowups.blow_up(self.equation, fields(broken), step, self.timeline.time(step))
         return blowups.finite_at_run_time(result, fields(after), stop)
 
-    def _advance(self, carry: Any, start: int, stop: int) -> tuple[Any, list[ws.Tensor]]:
+    def _advance(
+        self, loop: _Loop, carry: Any, start: int, stop: int
+    ) -> tuple[Any, list[ws.Tensor]]:
         """The carry at `stop`, and each gauge's rows after `start`, if there are any."""
         stride = self.stride
         if not stride or start // stride == stop // stride:
-            return self._unmeasured(carry, start, stop), []
+            return self._unmeasured(carry, start, stop, loop), []
         aligned, last, pieces = start + -start % stride, stop - stop % stride, []
         for first, end, length in ((start, aligned, aligned - start), (aligned, last, stride)):
             if end > first:
-                carry, rows = self._measured(carry, first, end, length)
+                carry, rows = loop(
+                    float(first), carry, self._inputs(first, end), end - first, length
+                )
                 pieces.append(rows)
         kept = []
         for (_, every), *parts in zip(self.gauges, *pieces, strict=True):
             skip = every // stride  # the first row was taken at the first multiple of the stride
             kept.append(ws.concat(parts)[(-(start // stride) - 1) % skip :: skip])
-        return self._unmeasured(carry, last, stop), kept
+        return self._unmeasured(carry, last, stop, loop), kept
+
+    def _unmeasured(self, carry: Any, start: int, stop: int, loop: _Loop | None = None) -> Any:
+        if stop == start:
+            return carry
+        inputs = self._inputs(start, stop)
+        return (loop or self._loop)(float(start), carry, inputs, stop - start, 0)[0]
 
     def _inputs(self, start: int, stop: int) -> Any:
         return self.stepper.inputs(self.timeline.time(np.arange(start, stop) + 1))
@@ -114,16 +162,11 @@ class March:
         done, carry = counted
         return (done + 1.0, self.stepper.step(self.timeline.time(done), carry, inputs)), None
 
-    def _unmeasured(self, carry: Any, start: int, stop: int) -> Any:
-        if stop == start:
-            return carry
-        inputs = self._inputs(start, stop)
-        (_, carry), _ = ws.scan(self._step, (float(start), carry), inputs, length=stop - start)
-        return carry
-
-    def _measured(self, carry: Any, start: int, stop: int, length: int) -> Any:
-        """Step in blocks of `length`, and measure after each."""
-        inputs, blocks = self._inputs(start, stop), (stop - start) // length
+    def _loop(self, done: Value, carry: Any, inputs: Any, steps: int, length: int) -> Any:
+        """Take `steps` steps. Unless `length` is 0, measure after each block of so many."""
+        if not length:
+            return ws.scan(self._step, (done, carry), inputs, length=steps)[0][1], []
+        blocks = steps // length
         if self.stride > 1:
             inputs = ws.tree.map(lambda x: x.reshape((blocks, length, *x.shape[1:])), inputs)
 
@@ -134,7 +177,7 @@ class March:
                 counted, _ = self._step(counted, inputs)
             return counted, [self._measure(k, *counted) for k in range(len(self.gauges))]
 
-        (_, carry), rows = ws.scan(block, (float(start), carry), inputs, length=blocks)
+        (_, carry), rows = ws.scan(block, (done, carry), inputs, length=blocks)
         return carry, rows
 
     def _measure(self, number: int, done: Value, carry: Any) -> ws.Tensor:

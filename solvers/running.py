@@ -1,8 +1,6 @@
-"""One run of a simulation, from its first step to its result."""
+"""One run of a simulation: where it stands, how it goes on, and its result."""
 
-import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,10 +15,9 @@ from .integrators.adaptive import Adaptive
 from .integrators.base import Stepper
 from .marching import March, once
 from .records import BaseRecord
-from .snapshots import Snapshots
 from .spectrum import Spectrum
 from .timeline import Timeline
-from .values import State
+from .values import State, Value
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,14 @@ class Result:
 
 
 class Run:
-    """One run of a simulation: its loop, its outputs and its last, shorter step."""
+    """One run of a simulation: its loop, its records and its last, shorter step.
+
+    Attributes:
+        step: The number of steps done.
+        carry: The stepper's carry after those.
+        rows: Each record's rows so far, in pieces.
+        sampled: The records that an adaptive method interpolates, in a pass of their own.
+    """
 
     def __init__(
         self,
@@ -70,33 +74,60 @@ class Run:
             for name, entry in self.records.items()
             if entry.times is not None
         }
-        self.limit = None
+        limit = None
         if check_stability and self.equation.watch_limit and spectrum is not None:
-            self.limit = stability.reach(self.integrator, spectrum)
-
-    def result(self, output: Snapshots | None, progress: bool) -> Result:
-        """Carry it out."""
-        timeline, initial = self.timeline, self.initial
+            limit = stability.reach(self.integrator, spectrum)
+        self.sampled = list(self.times) if integrator.adaptive else []
         in_loop = {
-            name: (gauge, self.records[name].every)
+            name: (gauge, records[name].every)
             for name, gauge in self.gauges.items()
-            if not (self.integrator.adaptive and name in self.times)
+            if name not in self.sampled
         }
-        march = March(self.equation, self.stepper, timeline, initial, in_loop, self.limit)
-        pieces: dict[str, list[ws.Tensor]] = {name: [] for name in in_loop}
-        with ExitStack() as stack:
-            write = stack.enter_context(self._writing(output, initial))
-            show = stack.enter_context(_progress_bar(timeline.steps, progress))
-            stop_every = None if output is None else output.every
-            for step, carry, rows in march.stretches(stop_every, brief=progress):
-                for name, new in rows.items():
-                    pieces[name].append(new)
-                write(step, carry)
-                show(step)
-        state = self._finish(carry) if timeline.end > timeline.start else initial
-        records = {
-            name: self._record(name, pieces.get(name), initial, state) for name in self.gauges
-        }
+        self._march = March(equation, self.stepper, timeline, initial, in_loop, limit)
+        self.step, (self.carry, first) = 0, self._march.start()
+        self.rows = {name: [first[name]] if name in first else [] for name in records}
+        self._unsampled = self.carry if self.sampled else None  # where their pass stands
+
+    def advance(self, stops: Sequence[int], *, brief: bool) -> Iterator[State]:
+        """Take the steps that are left, in `March`'s stretches, and yield each one's new rows."""
+        for step, carry, rows in self._march.stretches(self.step, self.carry, stops, brief=brief):
+            self.step, self.carry = step, carry
+            for name, new in rows.items():
+                self.rows[name].append(new)
+            yield rows
+
+    def state(self, names: Sequence[str]) -> State:
+        """At least these fields of the state now."""
+        t = self.timeline.time(self.step)
+        return self.stepper.state(t, self.carry, names) if self.step else self.initial
+
+    def compute(self, t: Value, carry: Any) -> Any:
+        """One step, which calls all the functions that the equation was given."""
+        return self.stepper.step(t, carry, _inputs_at(self.stepper, self.timeline.time(1)))
+
+    def catch_up(self) -> State:
+        """Bring the sampled records up to the present step, and give the times that they have."""
+        done = {name: self._sample(name, self.timeline.time(self.step)) for name in self.sampled}
+        self._unsampled = self.carry if self.sampled else None
+        return done
+
+    def go_to(self, step: int, carry: Any, rows: State, sampled: State) -> None:
+        """Stand where an earlier run stood. `sampled` is what its `catch_up` gave."""
+        self.step, self.carry = step, carry
+        for name, saved in rows.items():
+            if name in sampled:
+                times = np.sort(self.times[name].numpy())
+                done = times[times <= self.timeline.time(step)]
+                if not np.array_equal(done, sampled[name].numpy()):
+                    continue  # it now asks for other times, so its pass starts again
+            self.rows[name] = [saved]
+        self.catch_up()
+
+    def result(self) -> Result:
+        """The result, once every whole step is taken."""
+        timeline = self.timeline
+        state = self._finish(self.carry) if timeline.end > timeline.start else self.initial
+        records = {name: self._record(name, state) for name in self.gauges}
         times = {
             name: self.times[name] if name in self.times else timeline.every(entry.every)
             for name, entry in self.records.items()
@@ -121,58 +152,35 @@ class Run:
             raise blowups.blow_up(self.equation, state, step, timeline.end)
         return blowups.finite_at_run_time(state, state, step)
 
-    def _record(
-        self, name: str, pieces: list[ws.Tensor] | None, initial: State, final: State
-    ) -> ws.Tensor:
-        gauge = self.gauges[name]
-        if pieces is None:
+    def _sample(self, name: str, until: float) -> ws.Tensor:
+        """Add a sampled record's rows up to a time, in order of time, and give their times."""
+        assert isinstance(self.stepper, Adaptive)
+        times, rows = self.times[name], self.rows[name]
+        order = np.argsort(times.numpy(), kind="stable")
+        order = order[times.numpy()[order] <= until]
+        if len(new := order[sum(map(len, rows)) :]):
+            rows.append(self.stepper.sample(self._unsampled, times[new], self.gauges[name].measure))
+        return times[order]
+
+    def _record(self, name: str, final: State) -> ws.Tensor:
+        gauge, pieces = self.gauges[name], self.rows[name]
+        if name in self.sampled:
             assert isinstance(self.stepper, Adaptive)
-            return self.stepper.sample(
-                self.timeline.start, initial, self.times[name], gauge.measure
-            )
+            if not pieces:
+                return self.stepper.sample(self._unsampled, self.times[name], gauge.measure)
+            self._sample(name, np.inf)
+            order = np.argsort(self.times[name].numpy(), kind="stable")
+            return ws.concat(pieces)[np.argsort(order)]
         rows = ws.concat(pieces)
         if name not in self.times:
             return rows
         last = gauge.measure(self.timeline.end, final)
         return self.timeline.interpolate(rows, last, self.times[name])
 
-    @contextmanager
-    def _writing(
-        self, output: Snapshots | None, initial: State
-    ) -> Iterator[Callable[[int, Any], None]]:
-        if output is None:
-            yield lambda step, carry: None
-            return
-        grid, names = self.equation.grid, output.select(self.equation.field_names(initial))
 
-        def frame(state: State) -> State:
-            return {name: state[name] if grid is None else grid.crop(state[name]) for name in names}
-
-        def write(step: int, carry: Any) -> None:
-            if step % output.every == 0:
-                state = (
-                    self.stepper.state(self.timeline.time(step), carry, names) if step else initial
-                )
-                writer.write({name: field.numpy() for name, field in frame(state).items()})
-
-        about = {"equation": type(self.equation).__name__, "integrator": repr(self.integrator)}
-        with output.writer(grid, frame(initial), self.timeline, about) as writer:
-            yield write
+def _inputs_at(stepper: Stepper, end: float) -> Any:
+    return ws.tree.map(lambda rows: rows[0], stepper.inputs(np.array([end])))
 
 
 def _one_step(stepper: Stepper, t: float, end: float, state: State) -> Any:
-    inputs = ws.tree.map(lambda rows: rows[0], stepper.inputs(np.array([end])))
-    return stepper.step(t, stepper.start(t, state), inputs)
-
-
-@contextmanager
-def _progress_bar(steps: int, shown: bool) -> Iterator[Callable[[int], Any]]:
-    if not shown or ws.is_tracing():
-        yield lambda step: None
-        return
-    from tqdm.auto import tqdm
-
-    # Off a terminal the bar is redrawn seldom, so that a log stays short.
-    pause = 0.1 if sys.stderr.isatty() else 30.0
-    with tqdm(total=steps, unit="step", desc="Simulating", mininterval=pause) as bar:
-        yield lambda step: bar.update(step - bar.n)
+    return stepper.step(t, stepper.start(t, state), _inputs_at(stepper, end))

@@ -1,16 +1,21 @@
 """An equation, a method and a step, ready to run."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import wavesim as ws
 
 from . import stability
+from .checkpoints import Checkpoint, Saved, refuse_changes
 from .equations.base import BaseEquation
 from .errors import SetupError
 from .integrators import Integrator
+from .jobs import Job
 from .records import BaseRecord
 from .running import Result, Run
+from .setups import ChangedSetupError, Setup, changes
 from .snapshots import Snapshots
 from .spectrum import Spectrum
 from .timeline import Timeline
@@ -102,44 +107,104 @@ class Simulation:
         until: float | None = None,
         steps: int | None = None,
         output: Snapshots | None = None,
+        checkpoint: Checkpoint | None = None,
         progress: bool = False,
     ) -> Result:
         """Run to the time `until`, or for so many `steps`.
 
         `initial` is a dict of fields at t = 0, in which those of a built-in equation default to
         zero. It may also be the `Result` of an earlier run, whose clock then goes on. With no
-        `output` a run is a pure function, which can be differentiated and compiled.
+        `output` and no `checkpoint` a run is a pure function, which can be differentiated and
+        compiled.
         """
         if (until is None) == (steps is None):
             raise SetupError("Give run either until= (a time) or steps= (a count).")
-        if not isinstance(output, Snapshots | None):
-            raise SetupError(f"output takes Snapshots(path, ...), not {output!r}.")
-        if output is not None and ws.is_tracing():
-            raise SetupError("A compiled function cannot write Snapshots. Call run outside it.")
-        equation = self._equation
+        with Job(output, checkpoint, progress) as job:
+            return job.carry_out(self._new_run(initial, until, steps, job))
+
+    def resume(
+        self,
+        initial: Any = None,
+        *,
+        checkpoint: Checkpoint,
+        until: float | None = None,
+        steps: int | None = None,
+        output: Snapshots | None = None,
+        progress: bool = False,
+    ) -> Result:
+        """Go on from `checkpoint`, to the same bits as a run that never stopped.
+
+        `until` and `steps` count from the start of the first run, and default to its end. The
+        result's records and the frames in `output` cover the whole run. A set-up that differs from
+        the checkpoint's is refused.
+
+        With `initial`, it starts from that if there is no checkpoint yet, so one call serves for
+        every attempt. `{}` stands for a built-in equation's zeros.
+        """
+        if until is not None and steps is not None:
+            raise SetupError("Give resume either until= (a time) or steps= (a count), not both.")
+        if checkpoint is None:
+            raise SetupError("resume needs the run's checkpoint=Checkpoint(path).")
+        with Job(output, checkpoint, progress) as job:
+            refusals = []
+            for path in checkpoint.files():
+                try:
+                    run = self._resumed_run(path, initial, until, steps, job)
+                except ChangedSetupError as refusal:
+                    refusals.append(refusal)
+                else:
+                    return job.carry_out(run)
+            if refusals:
+                raise refusals[0]
+            if initial is None or (until is None and steps is None):
+                raise ws.storage.MissingFileError(
+                    f"There is no checkpoint at {checkpoint.path}. Check the path, or give resume "
+                    "an initial state and an end to start with when there is none."
+                )
+            return job.carry_out(self._new_run(initial, until, steps, job))
+
+    def _new_run(self, initial: Any, until: float | None, steps: int | None, job: Job) -> Run:
         start, state = self._begin(initial)
-
-        def plan(dt: float) -> Timeline:
-            if until is None:
-                return Timeline.of_steps(start, dt, whole_number(steps, "steps", 0))
-            return Timeline.until(start, dt, number(until, "until"))
-
+        plan = partial(_timeline, start, until, steps)
         spectrum = None
         if self._integrator.adaptive:
-            dt = self._dt or self._adaptive_interval(start, until, output)
+            dt = self._dt or self._adaptive_interval(start, until, job.has_files)
         else:
-            spectrum = equation.spectrum(start, state) if self._check or not self._dt else None
+            if self._check or not self._dt:
+                spectrum = self._equation.spectrum(start, state)
             dt, state = self._step_and_check(spectrum, state, lambda dt: plan(dt).steps)
-        run = Run(
-            equation,
-            self._integrator,
-            self._record,
-            state,
-            spectrum,
-            plan(dt),
-            check_stability=self._check,
-        )
-        return run.result(output, progress)
+        return self._prepared(state, spectrum, plan(dt))
+
+    def _resumed_run(
+        self, path: Path, initial: Any, until: float | None, steps: int | None, job: Job
+    ) -> Run:
+        saved = Saved.read(path)
+        timeline, spectrum = saved.timeline, saved.spectrum
+        setup = Setup(self._equation, self._integrator, self._dt or timeline.dt, self._record)
+        refuse_changes(path, changes(saved.setup, setup.fingerprint()))
+        state = saved.initial or self._equation.initial_state(None)
+        if initial is not None:
+            start, given = self._begin(initial)
+            if start != timeline.start or _digest(given) != _digest(state):
+                refuse_changes(path, ["the initial state is another"])
+            state = {name: given[name] for name in state}
+        if until is not None or steps is not None:
+            timeline = _timeline(timeline.start, until, steps, timeline.dt)
+        if timeline.steps < saved.step:
+            raise SetupError(
+                f"The checkpoint {path} is at step {saved.step} (t={timeline.time(saved.step):g}), "
+                f"which is past this run's end at step {timeline.steps}. Ask for a later end, or "
+                "start a new run."
+            )
+        if self._dt is not None:
+            _, state = self._step_and_check(spectrum, state, lambda dt: timeline.steps)
+        run = self._prepared(state, spectrum, timeline)
+        job.restore(run, saved, path)
+        return run
+
+    def _prepared(self, state: State, spectrum: Spectrum | None, timeline: Timeline) -> Run:
+        parts = self._equation, self._integrator, self._record
+        return Run(*parts, state, spectrum, timeline, check_stability=self._check)
 
     def _begin(self, initial: Any) -> tuple[float, State]:
         if isinstance(initial, Result):
@@ -157,13 +222,21 @@ class Simulation:
             state = stability.check_step(state, self._dt, self._integrator, spectrum, steps)
         return self._dt, state
 
-    def _adaptive_interval(
-        self, start: float, until: float | None, output: Snapshots | None
-    ) -> float:
+    def _adaptive_interval(self, start: float, until: float | None, has_files: bool) -> float:
         counts_steps = any(entry.times is None for entry in self._record.values())
-        if until is None or output is not None or counts_steps:
+        if until is None or has_files or counts_steps:
             raise SetupError(
                 f"{type(self._integrator).__name__} has no fixed step to count. Pass dt as the "
-                "interval to count in, or use until= and give each record its times=."
+                "interval to count in, or use until=, no files, and times= for each record."
             )
         return abs(number(until, "until") - start) / _ADAPTIVE_INTERVALS or 1.0
+
+
+def _timeline(start: float, until: float | None, steps: int | None, dt: float) -> Timeline:
+    if until is None:
+        return Timeline.of_steps(start, dt, whole_number(steps, "steps", 0))
+    return Timeline.until(start, dt, number(until, "until"))
+
+
+def _digest(state: State) -> str:
+    return ws.storage.digest(sorted(state.items()))

@@ -106,9 +106,9 @@ class Adaptive(Stepper):
         return ws.while_loop(lambda progress: progress.end < t, self._try_step, carry)
 
     def sample(
-        self, start: float, state: State, times: ws.Tensor, measure: Callable[[Value, State], Value]
+        self, carry: Any, times: ws.Tensor, measure: Callable[[Value, State], Value]
     ) -> ws.Tensor:
-        """Run from `state` at `start`, and measure at each of `times`, in any order."""
+        """Run on from `carry`, and measure at each of `times`, in any order."""
         known = ws.peek(times)
         order = np.arange(len(times)) if known is None else np.argsort(known, kind="stable")
         ordered = times[order]
@@ -119,7 +119,7 @@ class Adaptive(Stepper):
             carry = self.pass_time(t, carry)
             return carry, measure(t, self.state(t, carry))
 
-        return ws.scan(visit, self.start(start, state), ordered)[1][np.argsort(order)]
+        return ws.scan(visit, carry, ordered)[1][np.argsort(order)]
 
     def state(self, t: Value, carry: _Progress, names: Collection[str] | None = None) -> State:
         state = {}

@@ -1,19 +1,26 @@
 """Files: nested values saved whole, and the frames of a run streamed to disk."""
 
-from wavesim.storage.atomic import PathLike, atomic_path
-from wavesim.storage.errors import StorageError
+from wavesim.storage.atomic import PathLike, atomic_path, claim, partial_path
+from wavesim.storage.errors import MissingFileError, StorageError
+from wavesim.storage.fingerprints import Fingerprint, digest, fingerprint
 from wavesim.storage.frame_reader import SavedField, SavedFrames, open_frames
 from wavesim.storage.frame_writer import FrameWriter
 from wavesim.storage.trees import load, save
 
 __all__ = [
+    "Fingerprint",
     "FrameWriter",
+    "MissingFileError",
     "PathLike",
     "SavedField",
     "SavedFrames",
     "StorageError",
     "atomic_path",
+    "claim",
+    "digest",
+    "fingerprint",
     "load",
     "open_frames",
+    "partial_path",
     "save",
 ]

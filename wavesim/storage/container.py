@@ -10,6 +10,9 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
+
+import wavesim as ws
 from wavesim.storage.errors import MissingFileError, StorageError, reading_errors
 
 if TYPE_CHECKING:
@@ -20,10 +23,14 @@ Kind = Literal["frames", "tree"]
 FORMAT_VERSION = 1
 RESERVED_PREFIX = "wavesim_"
 NUMERIC_KINDS = "biufc"
+WRITER_VERSION = "wavesim_version"
 
 _KIND = "wavesim_kind"
 _VERSION = "wavesim_format_version"
 _READERS = {"frames": "wavesim.storage.open_frames", "tree": "wavesim.load"}
+# HDF5's lock would only keep readers from watching a run. With no chunk cache, a write that fails
+# raises at once.
+_WRITING = {"locking": False, "rdcc_nbytes": 0}
 _METADATA_ROOM = 2**16
 _BEST_COMPRESSION = 1032  # the limit of deflate, for files that were repacked by other tools
 
@@ -33,12 +40,20 @@ def create_file(path: Path, kind: Kind, size: int) -> h5py.File:
     import h5py
 
     _check_room(path, size + size // 64 + _METADATA_ROOM)
-    # Tracking the order also lifts the 64 kB limit on attributes. HDF5's lock would only keep
-    # readers from watching a run. With no chunk cache, a write that fails raises at once.
-    file = h5py.File(path, "w", track_order=True, locking=False, rdcc_nbytes=0)
+    # Tracking the order also lifts the 64 kB limit on attributes.
+    file = h5py.File(path, "w", track_order=True, **_WRITING)
     file.attrs[_KIND] = kind
     file.attrs[_VERSION] = FORMAT_VERSION
+    file.attrs[WRITER_VERSION] = ws.__version__
+    file.attrs["wavesim_libraries"] = f"numpy {np.__version__}, HDF5 {h5py.version.hdf5_version}"
     return file
+
+
+def reopen_file(path: Path) -> h5py.File:
+    """Open a file that the caller has just created, to write more to it."""
+    import h5py
+
+    return h5py.File(path, "r+", **_WRITING)
 
 
 def open_file(path: Path, kind: Kind) -> h5py.File:

@@ -10,14 +10,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from wavesim.storage.atomic import PathLike
-from wavesim.storage.container import RESERVED_PREFIX, open_file
+from wavesim.storage.container import RESERVED_PREFIX, WRITER_VERSION, open_file
 from wavesim.storage.errors import MissingFieldError, StorageError, reading_errors
-from wavesim.storage.frame_writer import (
+from wavesim.storage.frame_layout import (
     AXIS_NAMES,
     FIELD_NAMES,
     FRAME_COUNT,
     PLANNED_FRAMES,
+    RUN,
     TIME,
+    UNITS,
 )
 
 if TYPE_CHECKING:
@@ -33,6 +35,7 @@ class SavedField:
         axes: The coordinates along each axis of a frame, by name.
         shape: The number of frames, then the shape of one.
         dtype: The type of the values.
+        units: The units that are known, by the name of the field, of an axis, or "time".
     """
 
     def __init__(self, path: Path, dataset: h5py.Dataset, times: np.ndarray) -> None:
@@ -44,6 +47,7 @@ class SavedField:
         self.dtype: np.dtype = dataset.dtype
         scales = [dataset.dims[axis][0] for axis in range(1, dataset.ndim)]
         self.axes: dict[str, np.ndarray] = {scale.name[1:]: scale[()] for scale in scales}
+        self.units = _units(dataset.file, [self.name, TIME, *self.axes])
         if len(dataset) < len(times) or [len(a) for a in self.axes.values()] != [*self.shape[1:]]:
             raise ValueError(f"{self.name!r} does not match its times and axes")
 
@@ -105,7 +109,10 @@ class SavedFrames:
         times: The time of each frame.
         axes: The grid's coordinates, by axis name.
         attributes: The values that were kept with the frames.
+        units: The units that are known, by the name of a field, of an axis, or "time".
         complete: Whether the run wrote every frame that it planned.
+        version: The version of wavesim that wrote it.
+        run: The mark of the run that wrote it, if that run can be resumed.
     """
 
     def __init__(self, path: PathLike) -> None:
@@ -132,6 +139,9 @@ class SavedFrames:
             for name, value in file.attrs.items()
             if not name.startswith(RESERVED_PREFIX)
         }
+        self.units = _units(file, [*self.fields, TIME, *self.axes])
+        self.version = str(file.attrs.get(WRITER_VERSION, "unknown"))
+        self.run = str(file.attrs[RUN]) if RUN in file.attrs else None
         self._fields = {name: SavedField(self.path, file[name], self.times) for name in self.fields}
 
     def __getitem__(self, name: str) -> SavedField:
@@ -160,6 +170,10 @@ class SavedFrames:
 def open_frames(path: PathLike) -> SavedFrames:
     """Open a file that `FrameWriter` wrote, finished or not. Use it in a `with` block."""
     return SavedFrames(path)
+
+
+def _units(file: h5py.File, names: list[str]) -> dict[str, str]:
+    return {name: str(file[name].attrs[UNITS]) for name in names if UNITS in file[name].attrs}
 
 
 def _is_plain(part: object) -> bool:

@@ -40,7 +40,10 @@ def save(path: PathLike, tree: Any) -> None:
     arrays: dict[str, np.ndarray] = {}
     structure = json.dumps(_encode(tree, (), arrays))
     size = len(structure) + sum(array.nbytes + _DATASET_BYTES for array in arrays.values())
-    with atomic_path(path) as temporary, create_file(temporary, "tree", size) as file:
+    with (
+        atomic_path(path, suffix=".tmp") as temporary,
+        create_file(temporary, "tree", size) as file,
+    ):
         file.create_dataset(_STRUCTURE, data=np.bytes_(structure))
         for name, array in arrays.items():
             # The checksum needs chunks, which scalars and empty arrays cannot have.
