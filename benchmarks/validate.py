@@ -75,7 +75,8 @@ def known_answers() -> Iterator[Row]:
 
 def tsunami(tank: _datasets.Tank) -> Iterator[Row]:
     """The peaks at the three gauges."""
-    simulated = monai.peaks(monai.surface(monai.simulate(tank, coarsen=2)[1]))
+    _, simulation, still = monai.set_up(tank, coarsen=2)
+    simulated = monai.peaks(monai.surface(simulation.run(still, until=monai.DURATION)))
     rows = zip(monai.CHANNELS, simulated, monai.peaks(tank.measured), strict=True)
     for channel, (height, time), (true_height, true_time) in rows:
         error, delay = height / true_height - 1, time - true_time

@@ -12,15 +12,17 @@ import numpy as np
 import wavesim as ws
 from wavesim import cli
 from wavesim import solvers as pde
+from wavesim.scenarios import _runs
 
 VISCOSITY = 0.01 / np.pi
 STEEPEST = 1.6037 / np.pi  # the time at which the shock is steepest
 REFERENCE = -152.00516  # its slope then
 GRID = pde.Grid(2048, bounds=[(-1.0, 1.0)], order=6, boundary="periodic")
+SINE = {"u": -np.sin(np.pi * GRID.axes[0])}
 
 
-def solve(viscosity: float | ws.Tensor, until: float) -> pde.Result:
-    """Run `u_t + (u**2 / 2)_x = viscosity * u_xx`, recording `u` and its slope at x = 0."""
+def burgers(viscosity: float | ws.Tensor) -> pde.Simulation:
+    """`u_t + (u**2 / 2)_x = viscosity * u_xx`, recording `u` and its slope at x = 0."""
 
     def rates(t: ws.Tensor, state: dict[str, ws.Tensor]) -> dict[str, ws.Tensor]:
         u = state["u"]
@@ -30,8 +32,7 @@ def solve(viscosity: float | ws.Tensor, until: float) -> pde.Result:
         "u": pde.Probes("u", every=2000),
         "slope": pde.Record(lambda t, state: central_slope(state["u"]), every=100),
     }
-    simulation = pde.Simulation(pde.Equation(GRID, rates), dt=1e-4, record=record)
-    return simulation.run({"u": -np.sin(np.pi * GRID.axes[0])}, until=until)
+    return pde.Simulation(pde.Equation(GRID, rates), dt=1e-4, record=record)
 
 
 def central_slope(u: ws.Tensor) -> ws.Tensor:
@@ -57,14 +58,14 @@ def main(options: argparse.Namespace) -> None:
     """Print the steepest slope, and how it changes with the viscosity."""
 
     def steepest_slope(viscosity: ws.Tensor) -> ws.Tensor:
-        return central_slope(solve(viscosity, STEEPEST).state["u"])
+        return central_slope(burgers(viscosity).run(SINE, until=STEEPEST).state["u"])
 
     slope, change = ws.jvp(steepest_slope, (VISCOSITY,), (1.0,))
     print(f"slope = {slope.item():.4f}  (reference {REFERENCE})")
     print(f"d slope / d viscosity = {change.item():.0f}")
 
     picture = options.out / "burgers.png"
-    draw(picture, solve(VISCOSITY, 1.0))
+    draw(picture, _runs.run("burgers", options, burgers(VISCOSITY), SINE, until=1.0))
     print(f"Wrote {picture}")
 
 

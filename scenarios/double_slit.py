@@ -12,12 +12,14 @@ import numpy as np
 import wavesim as ws
 from wavesim import cli
 from wavesim import solvers as pde
+from wavesim.scenarios import _runs
 
 SHAPE, BOUNDS = (288, 288), [(-3.0, 21.0), (-12.0, 12.0)]
 SEPARATION, WIDTH = 3.0, 0.5  # of the slits
 RADIUS = 11.5  # of the arc of probes
 ANGLES = np.linspace(-60, 60, 241)
 DT, DURATION = 1 / 40, 36.25
+UNITS = {"x": "wavelengths", "y": "wavelengths", "time": "periods"}
 
 
 def barrier() -> np.ndarray:
@@ -66,8 +68,8 @@ def draw(path: Path, u: np.ndarray, intensity: np.ndarray, young: np.ndarray) ->
 def main(options: argparse.Namespace) -> None:
     """Run the experiment, and print where the bright fringes are."""
     frames, movie, picture = (options.out / f"double-slit.{kind}" for kind in ("h5", "gif", "png"))
-    output = pde.Snapshots(frames, fields=["u"], every=14)
-    result = experiment().run(until=DURATION, output=output, progress=True)
+    output = pde.Snapshots(frames, fields=["u"], every=14, units=UNITS)
+    result = _runs.run("double-slit", options, experiment(), {}, until=DURATION, output=output)
 
     intensity = np.mean(result.records["screen"].numpy() ** 2, axis=0)
     young = np.degrees(np.arcsin(np.arange(-2, 3) / SEPARATION))
@@ -75,8 +77,9 @@ def main(options: argparse.Namespace) -> None:
         found = ANGLES[np.argmax(intensity * (np.abs(ANGLES - angle) < 8))]
         print(f"Bright fringe at {found:.1f} degrees (Young: {angle:.1f})")
 
-    with pde.open(frames) as saved:
-        ws.plot.animate(saved["u"], movie, fps=20, style=ws.plot.Colors(limits=(-0.15, 0.15)))
+    if _runs.is_left(options, movie, frames):
+        with pde.open(frames) as saved:
+            ws.plot.animate(saved["u"], movie, fps=20, style=ws.plot.Colors(limits=(-0.15, 0.15)))
     draw(picture, result.state["u"].numpy(), intensity, young)
     print(f"Wrote {frames}, {movie} and {picture}")
 

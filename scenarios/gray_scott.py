@@ -4,7 +4,6 @@ Writes gray-scott.h5, gray-scott.gif and gray-scott.png.
 """
 
 import argparse
-import math
 import sys
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 import wavesim as ws
 from wavesim import cli
 from wavesim import solvers as pde
+from wavesim.scenarios import _runs
 
 PATTERNS = {"maze": (0.029, 0.057), "spots": (0.035, 0.065), "coral": (0.0545, 0.062)}
 SPACING = 0.01
@@ -41,15 +41,21 @@ def seeds(grid: pde.Grid, seed: int) -> dict[str, np.ndarray]:
 def main(options: argparse.Namespace) -> None:
     """Run the reaction on a torus, and draw `v`."""
     grid = pde.Grid((options.size,) * 2, spacing=SPACING, dtype=ws.float32, boundary="periodic")
-    simulation = pde.Simulation(reactor(grid, *PATTERNS[options.pattern]), dt=1.0)
+    feed, kill = PATTERNS[options.pattern]
+    simulation = pde.Simulation(reactor(grid, feed, kill), dt=1.0)
     frames, movie, picture = (options.out / f"gray-scott.{kind}" for kind in ("h5", "gif", "png"))
-    output = pde.Snapshots(frames, fields=["v"], every=math.ceil(options.steps / 60))
-    simulation.run(seeds(grid, options.seed), steps=options.steps, output=output, progress=True)
+    output = pde.Snapshots(
+        frames, fields=["v"], max_frames=100, attributes={"feed": feed, "kill": kill}
+    )
+    initial = seeds(grid, options.seed)
+    _runs.run("gray-scott", options, simulation, initial, steps=options.steps, output=output)
 
     style = ws.plot.Colors(cmap="magma", limits=(0.0, 0.4))
     with pde.open(frames) as saved:
-        ws.plot.animate(saved["v"], movie, fps=15, style=style)
-        ws.plot.stills(saved["v"], picture, count=3, style=style)
+        if _runs.is_left(options, movie, frames):
+            ws.plot.animate(saved["v"], movie, fps=15, style=style)
+        if _runs.is_left(options, picture, frames):
+            ws.plot.stills(saved["v"], picture, count=3, style=style)
     print(f"Wrote {frames}, {movie} and {picture}")
 
 

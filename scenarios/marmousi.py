@@ -12,7 +12,7 @@ import numpy as np
 import wavesim as ws
 from wavesim import cli
 from wavesim import solvers as pde
-from wavesim.scenarios import _datasets
+from wavesim.scenarios import _datasets, _runs
 
 SPACING = 15.0  # m
 DEPTH = 30.0  # m, of the source and the receivers
@@ -50,11 +50,19 @@ def draw(path: Path, speed: np.ndarray, position: float, gather: np.ndarray) -> 
 def main(options: argparse.Namespace) -> None:
     """Run one shot, and save its gather."""
     speed = _datasets.marmousi(options.model)
-    result = shot(speed, options.source).run(until=DURATION, progress=True)
+    result = _runs.run("marmousi", options, shot(speed, options.source), {}, until=DURATION)
 
     gather, picture = options.out / "marmousi.h5", options.out / "marmousi.png"
-    ws.save(gather, {"gather": result.records["gather"], "time": result.times["gather"]})
-    draw(picture, speed, options.source, result.records["gather"].numpy())
+    traces = result.records["gather"].numpy()
+    ws.storage.save_frames(
+        gather,
+        {"gather": traces},
+        axes={"x": SPACING * np.arange(0, len(speed), 2)},
+        times=result.times["gather"],
+        units={"x": "m", "time": "s"},
+        attributes={"source": options.source, "depth": DEPTH},
+    )
+    draw(picture, speed, options.source, traces)
     print(f"Wrote {gather} and {picture}")
 
 

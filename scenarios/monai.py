@@ -13,7 +13,7 @@ import numpy as np
 import wavesim as ws
 from wavesim import cli
 from wavesim import solvers as pde
-from wavesim.scenarios import _datasets
+from wavesim.scenarios import _datasets, _runs
 
 GAUGES = [(4.521, 1.196), (4.521, 1.696), (4.521, 2.196)]  # m
 CHANNELS = (5, 7, 9)
@@ -22,8 +22,8 @@ PICTURED = 16.5  # s, just before the highest run-up
 FRICTION = 0.01  # Manning's coefficient for a smooth model
 
 
-def simulate(tank: _datasets.Tank, coarsen: int) -> tuple[np.ndarray, pde.Result]:
-    """The bed on every `coarsen`th sample, and the run over it."""
+def set_up(tank: _datasets.Tank, coarsen: int) -> tuple[np.ndarray, pde.Simulation, dict[str, Any]]:
+    """The bed on every `coarsen`th sample, the simulation over it, and still water."""
     bed = tank.bed[::coarsen, ::coarsen]
     paddle = pde.IncidentWave(pde.Tabulated(*tank.incident.T), level=0.0)
     grid = pde.Grid(
@@ -34,8 +34,7 @@ def simulate(tank: _datasets.Tank, coarsen: int) -> tuple[np.ndarray, pde.Result
         "depth": pde.Probes("h", every=200),
     }
     water = pde.ShallowWater(grid, bed=bed, friction=FRICTION)
-    simulation = pde.Simulation(water, record=record)
-    return bed, simulation.run({"h": np.maximum(-bed, 0)}, until=DURATION, progress=True)
+    return bed, pde.Simulation(water, record=record), {"h": np.maximum(-bed, 0)}
 
 
 def surface(result: pde.Result) -> np.ndarray:
@@ -80,7 +79,8 @@ def draw(path: Path, tank: _datasets.Tank, bed: np.ndarray, result: pde.Result) 
 def main(options: argparse.Namespace) -> None:
     """Run the tank, and print the simulated peaks beside the measured ones."""
     tank = _datasets.monai(options.folder)
-    bed, result = simulate(tank, options.coarsen)
+    bed, simulation, still = set_up(tank, options.coarsen)
+    result = _runs.run("monai", options, simulation, still, until=DURATION)
     rows = surface(result)
     for channel, found, measured in zip(CHANNELS, peaks(rows), peaks(tank.measured), strict=True):
         print(
@@ -89,7 +89,14 @@ def main(options: argparse.Namespace) -> None:
         )
 
     gauges, picture = options.out / "monai.h5", options.out / "monai.png"
-    ws.save(gauges, {"time": rows[:, 0], "surface": rows[:, 1:]})
+    ws.storage.save_frames(
+        gauges,
+        {"surface": rows[:, 1:]},
+        axes={"gauge": CHANNELS},
+        times=rows[:, 0],
+        units={"surface": "cm", "time": "s"},
+        attributes={"coarsen": options.coarsen, "friction": FRICTION},
+    )
     draw(picture, tank, bed, result)
     print(f"Wrote {gauges} and {picture}")
 

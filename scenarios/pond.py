@@ -5,7 +5,6 @@ Writes pond.h5, pond.gif and pond.png.
 """
 
 import argparse
-import math
 import sys
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 import wavesim as ws
 from wavesim import cli
 from wavesim import solvers as pde
+from wavesim.scenarios import _live, _runs
 
 SIZE = 500
 SMALLEST_SIZE = 8
@@ -22,13 +22,14 @@ SPEED = 0.3  # m/s
 DAMPING = 1.3  # 1/s
 DT = 0.005  # s
 DROPS = 18
-FRAMES = 100  # after the first, however many steps there are
+SHOWER = 2.5  # s
+FRAMES = 150  # at most, however many steps there are
 
 Setup = tuple[pde.Simulation, dict[str, Any]]
 
 
-def rainy_pond(speed: np.ndarray, steps: int, seed: int) -> Setup:
-    """A stone lands, rain falls for half the run, and the ripples die away."""
+def rainy_pond(speed: np.ndarray, seed: int) -> Setup:
+    """A stone lands, a shower passes, and the ripples die away."""
     grid = pde.Grid(shape=speed.shape, spacing=CELL, order=4, dtype=ws.float32)
     x, y = grid.axes
     random = np.random.default_rng(seed)
@@ -39,7 +40,7 @@ def rainy_pond(speed: np.ndarray, steps: int, seed: int) -> Setup:
     bobbing = pde.ToneBurst(
         frequency=frequency * random.uniform(0.75, 1.0, DROPS),
         cycles=3,
-        delay=np.linspace(0, steps * DT / 2, DROPS),
+        delay=np.linspace(0, SHOWER, DROPS),
         amplitude=random.uniform(0.002, 0.005, DROPS),
     )
     places = random.uniform(0.08, 0.92, (DROPS, 2)) * [x[-1], y[-1]]
@@ -73,6 +74,9 @@ def classic_pond(size: int, seed: int) -> Setup:
 
 def main(options: argparse.Namespace) -> None:
     """Run the pond that the options ask for, and draw it."""
+    if options.live:
+        _live.play(options)
+        return
     size = options.size or SIZE
     if options.classic:
         print(
@@ -81,22 +85,27 @@ def main(options: argparse.Namespace) -> None:
         )
         simulation, initial = classic_pond(size, options.seed)
         # Its ripples are a cell wide, too fine to shade as water.
-        look: dict[str, Any] = {"style": ws.plot.Colors(limits=(-0.1, 0.1))}
+        style: Any = ws.plot.Colors(limits=(-0.1, 0.1))
+        units = {}
     else:
         speed = np.full((size, size), SPEED)
         if options.speed is not None:
             speed = SPEED * resampled(options.speed, options.size)
             print(f"The map's top speed is scaled to {SPEED} m/s. Its first axis is x.")
-        simulation, initial = rainy_pond(speed, options.steps, options.seed)
-        look = {"style": ws.plot.Water(), "units": {"x": "m", "y": "m", "time": "s"}}
+        simulation, initial = rainy_pond(speed, options.seed)
+        style, units = ws.plot.Water(), {"u": "m", "x": "m", "y": "m", "time": "s"}
 
     data, movie, sheet = (options.out / f"pond.{suffix}" for suffix in ("h5", "gif", "png"))
-    output = pde.Snapshots(data, fields=["u"], every=math.ceil(options.steps / FRAMES))
-    simulation.run(initial, steps=options.steps, output=output, progress=True)
+    output = pde.Snapshots(
+        data, fields=["u"], max_frames=FRAMES, units=units, attributes={"seed": str(options.seed)}
+    )
+    _runs.run("pond", options, simulation, initial, steps=options.steps, output=output)
 
     with pde.open(data) as saved:
-        ws.plot.animate(saved["u"], movie, fps=20, **look)
-        ws.plot.stills(saved["u"], sheet, **look)
+        if _runs.is_left(options, movie, data):
+            ws.plot.animate(saved["u"], movie, fps=20, style=style)
+        if _runs.is_left(options, sheet, data):
+            ws.plot.stills(saved["u"], sheet, style=style)
     print(f"Wrote {data}, {movie} and {sheet}")
 
 
@@ -144,6 +153,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--steps", type=cli.whole_number(1), default=1000, metavar="N", help="time steps (1000)"
     )
+    parser.add_argument("--live", action="store_true", help="a window where a click drops a stone")
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--classic", action="store_true", help="the tutorial's unstable scheme")
     kind.add_argument(

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import wavesim as ws
 
-from .errors import SetupError
 from .setups import ChangedSetupError
 from .spectrum import Spectrum
 from .timeline import Timeline
@@ -97,7 +96,7 @@ class Saved:
             )
         try:
             if tree["version"] > _VERSION:
-                raise ChangedSetupError(
+                raise ws.storage.StorageError(
                     f"{path} is a checkpoint of version {tree['version']:d}, and this wavesim "
                     f"reads up to version {_VERSION}. Upgrade wavesim."
                 )
@@ -105,7 +104,7 @@ class Saved:
             saved.timeline = Timeline(**tree["timeline"])
             saved.spectrum = tree["spectrum"] and Spectrum(**tree["spectrum"])
             saved._check()
-        except SetupError:
+        except ws.storage.StorageError:
             raise
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise damaged(path) from error

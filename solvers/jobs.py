@@ -122,6 +122,8 @@ class Job:
             interrupts.holding = True
             record_bytes += size_of(rows)
             self._write_frame(run)
+            if keeper is not None:
+                run.catch_up()  # now, or a signal would have to wait for it
             self._progress.reach(run.step)
             last, stopping = run.step == run.timeline.steps, interrupts.pending is not None
             if keeper is not None and (last or stopping or keeper.is_due(run.step, record_bytes)):

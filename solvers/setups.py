@@ -16,7 +16,9 @@ from .records import BaseRecord
 
 _FUNCTION, _ARRAY = "a function", "an array"
 # These follow from the rest. A record's times can change, since they never affect the run.
-_LEFT_OUT = frozenset({"ndim", "layers", "full_shape", "margin", "nodes", "fields", "times"})
+_LEFT_OUT = frozenset(
+    {"ndim", "layers", "full_shape", "margin", "nodes", "fields", "velocities", "times"}
+)
 _SHORT = 6  # numbers, which are shown rather than hashed
 _MOST_PARAMETERS, _MOST_CHANGES = 100, 4
 
@@ -74,7 +76,7 @@ def changes(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
         else:
             found[name] = f"{name!r} was {_shown(old)} and is now {_shown(new)}"
         if len(found) > _MOST_CHANGES:
-            return [*list(found.values())[:-1], "more"]
+            return [*list(found.values())[:-1], "and more"]
     return list(found.values())
 
 

@@ -11,6 +11,7 @@ from wavesim.cli.scenario import find_scenarios, run_named
 
 # Each is a module here with `add_options(parser)` and `main(options)`, loaded only when it is used.
 _TOOLS = {
+    "export": "write saved frames for ParaView",
     "fit": "fit a formula to the columns of a file",
     "info": "describe a file that wavesim saved",
     "render": "make a movie from saved frames",

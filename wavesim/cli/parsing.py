@@ -2,8 +2,11 @@
 
 import argparse
 import inspect
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 from wavesim.errors import WavesimError
@@ -11,6 +14,7 @@ from wavesim.errors import WavesimError
 Command = Callable[[argparse.Namespace], int | None]
 _MISTAKE = 2
 _INTERRUPTED = 130
+_TERMINATED = 143
 
 
 class Parser(argparse.ArgumentParser):
@@ -32,7 +36,8 @@ def parser_for(command: Command, program: str | None) -> Parser:
 def exit_status(command: Command, options: argparse.Namespace, program: str) -> int:
     """Run `command`. A user's mistake becomes one line on standard error and the status 2."""
     try:
-        return command(options) or 0
+        with _orderly_termination():
+            return command(options) or 0
     except WavesimError as error:
         _report(program, str(error), error)
         return _MISTAKE
@@ -42,6 +47,29 @@ def exit_status(command: Command, options: argparse.Namespace, program: str) -> 
     except KeyboardInterrupt as error:
         _report(program, "Interrupted.", error)
         return _INTERRUPTED
+    except _Terminated as error:
+        _report(program, "Terminated.", error)
+        return _TERMINATED
+
+
+class _Terminated(BaseException):
+    """SIGTERM, as an exception, so that files are closed and nothing is left half written."""
+
+
+@contextmanager
+def _orderly_termination() -> Iterator[None]:
+    def terminate(*details: object) -> NoReturn:
+        raise _Terminated
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _report(program: str, message: str, error: BaseException) -> None:

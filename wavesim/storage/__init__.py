@@ -4,7 +4,8 @@ from wavesim.storage.atomic import PathLike, atomic_path, claim, partial_path
 from wavesim.storage.errors import MissingFileError, StorageError
 from wavesim.storage.fingerprints import Fingerprint, digest, fingerprint
 from wavesim.storage.frame_reader import SavedField, SavedFrames, open_frames
-from wavesim.storage.frame_writer import FrameWriter
+from wavesim.storage.frame_writer import FrameWriter, save_frames
+from wavesim.storage.paraview import export_vtk
 from wavesim.storage.trees import load, save
 
 __all__ = [
@@ -18,9 +19,11 @@ __all__ = [
     "atomic_path",
     "claim",
     "digest",
+    "export_vtk",
     "fingerprint",
     "load",
     "open_frames",
     "partial_path",
     "save",
+    "save_frames",
 ]

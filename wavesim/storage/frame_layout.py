@@ -96,6 +96,7 @@ class Layout:
             _scale(file, name, values)
         for name, (shape, dtype) in self.fields.items():
             dataset = _allocate(file, name, len(self.times), shape, dtype)
+            dataset.attrs["coordinates"] = FRAME_COUNT  # or xarray would list it as a field
             own = self._labels.get(name, list(self.axes))
             fitting = [file[axis] for axis in own] if self._fit(name, own) else []
             # xarray needs a scale on every axis, so the others are numbered.

@@ -13,8 +13,10 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from wavesim.errors import ShapeError
 from wavesim.storage.atomic import (
     PathLike,
     claim,
@@ -169,3 +171,29 @@ class FrameWriter:
             if self.frames_written < self._planned:
                 for dataset in datasets.values():
                     dataset.resize(self.frames_written, axis=0)
+
+
+def save_frames(
+    path: PathLike,
+    fields: Mapping[str, ArrayLike],
+    *,
+    times: ArrayLike,
+    axes: Mapping[str, ArrayLike] | None = None,
+    attributes: Mapping[str, Any] | None = None,
+    units: Mapping[str, str] | None = None,
+) -> None:
+    """Write arrays whose first axis is time, such as a run's records, as a file of frames."""
+    arrays, count = {name: np.asarray(values) for name, values in fields.items()}, np.size(times)
+    for name, array in arrays.items():
+        if array.shape[:1] != (count,):
+            raise ShapeError(f"{name!r} has shape {array.shape}, but there are {count} times.")
+    with FrameWriter(
+        path,
+        fields={name: (array.shape[1:], array.dtype) for name, array in arrays.items()},
+        axes=axes or {},
+        times=times,
+        attributes=attributes,
+        units=units,
+    ) as writer:
+        for number in range(count):
+            writer.write({name: array[number] for name, array in arrays.items()})
