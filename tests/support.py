@@ -36,7 +36,7 @@ def assert_close(actual, expected, tolerance=1e-12):
     for a, b in zip(ws.tree.leaves(actual), ws.tree.leaves(expected), strict=True):
         a, b = np.asarray(a), np.asarray(b)
         assert (a.shape, a.dtype) == (b.shape, b.dtype)
-        if b.dtype.kind != "f":
+        if b.dtype.kind not in "fc":
             np.testing.assert_array_equal(a, b)
             continue
         size = np.abs(b[np.isfinite(b)]).max(initial=0)

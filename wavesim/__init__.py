@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from numpy import (
     bool,
+    complex64,
+    complex128,
     e,
     float32,
     float64,
@@ -23,12 +25,15 @@ from numpy import (
 )
 
 from wavesim import cpu as _cpu  # noqa: F401  It gives nested ops their way to run.
-from wavesim import errors, optimizers, random, tree
+from wavesim import errors, fft, optimizers, random, tree
 from wavesim.arrays.checks import ensure
 from wavesim.arrays.conversion import asarray, astype
 from wavesim.arrays.creation import (
     arange,
+    empty,
+    empty_like,
     eye,
+    from_dlpack,
     full,
     full_like,
     linspace,
@@ -44,6 +49,7 @@ from wavesim.arrays.maths import (
     acos,
     acosh,
     add,
+    angle,
     asin,
     asinh,
     atan,
@@ -57,6 +63,7 @@ from wavesim.arrays.maths import (
     bitwise_xor,
     ceil,
     clip,
+    conj,
     copysign,
     cos,
     cosh,
@@ -69,6 +76,7 @@ from wavesim.arrays.maths import (
     greater,
     greater_equal,
     hypot,
+    imag,
     isfinite,
     isinf,
     isnan,
@@ -78,6 +86,7 @@ from wavesim.arrays.maths import (
     log1p,
     log2,
     log10,
+    logaddexp,
     logical_and,
     logical_not,
     logical_or,
@@ -89,11 +98,13 @@ from wavesim.arrays.maths import (
     not_equal,
     positive,
     pow,
+    real,
     reciprocal,
     remainder,
     rint,
     round,
     sign,
+    signbit,
     sin,
     sinc,
     sinh,
@@ -150,6 +161,7 @@ from wavesim.core.trace import is_tracing
 from wavesim.core.variable import Variable
 from wavesim.settings import options
 from wavesim.tracing.branches import cond
+from wavesim.tracing.derivatives import check_gradients, hessian, jacobian
 from wavesim.tracing.function import function
 from wavesim.tracing.loops import fori_loop, scan, while_loop
 from wavesim.tracing.mapping import map, vmap
@@ -184,6 +196,7 @@ __all__ = [
     "acosh",
     "add",
     "all",
+    "angle",
     "any",
     "arange",
     "argmax",
@@ -205,10 +218,14 @@ __all__ = [
     "broadcast_arrays",
     "broadcast_to",
     "ceil",
+    "check_gradients",
     "clip",
+    "complex64",
+    "complex128",
     "concat",
     "concatenate",
     "cond",
+    "conj",
     "convolve",
     "copysign",
     "correlate",
@@ -221,6 +238,8 @@ __all__ = [
     "divide",
     "dot",
     "e",
+    "empty",
+    "empty_like",
     "ensure",
     "equal",
     "errors",
@@ -228,6 +247,7 @@ __all__ = [
     "expand_dims",
     "expm1",
     "eye",
+    "fft",
     "fit",
     "fitting",
     "flip",
@@ -236,13 +256,16 @@ __all__ = [
     "floor",
     "floor_divide",
     "fori_loop",
+    "from_dlpack",
     "full",
     "full_like",
     "function",
     "grad",
     "greater",
     "greater_equal",
+    "hessian",
     "hypot",
+    "imag",
     "inf",
     "int8",
     "int16",
@@ -256,6 +279,7 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
+    "jacobian",
     "jvp",
     "less",
     "less_equal",
@@ -265,6 +289,7 @@ __all__ = [
     "log1p",
     "log2",
     "log10",
+    "logaddexp",
     "logical_and",
     "logical_not",
     "logical_or",
@@ -304,6 +329,7 @@ __all__ = [
     "ravel",
     "read_table",
     "readers",
+    "real",
     "reciprocal",
     "remainder",
     "reshape",
@@ -315,6 +341,7 @@ __all__ = [
     "searchsorted",
     "shape",
     "sign",
+    "signbit",
     "sin",
     "sinc",
     "sinh",

@@ -8,6 +8,7 @@ import scipy.signal
 from support import assert_close
 
 import wavesim as ws
+from wavesim.compiler.pairs import in_pairs
 from wavesim.compiler.simplify import optimised
 from wavesim.core.graph import Graph
 from wavesim.core.op import Op
@@ -36,6 +37,10 @@ def changed(x, index, value, add=False):
     x = x.copy()
     np.add.at(x, index, value) if add else x.__setitem__(index, value)
     return x
+
+
+def parts(xp, values):
+    return [part for z in values for part in (xp.real(z), xp.imag(z))]
 
 
 def python_scan(f, carry, xs, reverse=False):
@@ -152,6 +157,23 @@ CASES = [
     ("creation", lambda xp, a: (xp.linspace(a, 2, 5), xp.arange(1, 9, 3) * a, xp.eye(2, 3) + a,
                                 xp.full((2,), a), *xp.meshgrid(xp.arange(2), xp.ones(3) * a)),
      normal()),
+    ("complex", lambda xp, a, b: parts(xp, [(z := a + 1j * b) * z[0] - 2j, xp.exp(z) / (z - 4),
+        xp.conj(z) ** 2, abs(z), xp.sign(z), xp.angle(z), z @ z.T, xp.sum(z, 0), xp.var(z),
+        xp.where(z == z[0], 1j, z), xp.pad(z, 1, "wrap"), z[:, PICK], z.astype(np.complex64) != 0]),
+     normal(2, 5), normal(2, 5)),
+    ("complex functions", lambda xp, a, b: parts(xp, [f(a + 1j * b) for f in (
+        xp.sqrt, xp.log, xp.sin, xp.tanh, xp.asinh, xp.acosh, xp.atan, lambda z: z**z)]),
+     between(-0.9, 0.9, 5), between(0.2, 0.8, 5)),
+    ("complex kernel", lambda xp, a, b: parts(xp, [xp.convolve(a + 1j * b, CROSS * (1 - 2j)),
+        xp.correlate(a, a + 1j * b), xp.correlate(a[:2, :2], 1j * b[:2, :2])]),
+     normal(8, 7), normal(8, 7)),
+    ("complex loop", lambda xp, a, xs: parts(xp, xp.scan(
+        lambda z, x: (xp.fft.ifft(xp.exp(1j * x) * z * abs(z)), z * x), a + 0.5j, xs)),
+     normal(4), normal(3, 4)),
+    ("fft", lambda xp, x: parts(xp, [xp.fft.fft(x, 7, 0), xp.fft.rfft(x), xp.fft.rfft(x, 5),
+        xp.fft.irfft(x * (1 + 2j)), xp.fft.irfft(x * (1 - 1j), 5, 0, "ortho")]), normal(3, 6)),
+    ("logaddexp", lambda xp, x, y: (xp.logaddexp(x, y), xp.logaddexp(x, x), xp.signbit(x)),
+     normal(9), 400 * normal(9)),
     ("ensure", lambda xp, x: xp.ensure(x * x, xp.all(x < 99), "{}", x), normal(3)),
     ("scan", lambda xp, c, xs: xp.scan(lambda c, x: (xp.sin(c) * x + xs[0], c * x), c, xs),
      normal(3), normal(5, 3)),
@@ -290,7 +312,7 @@ def test_the_table_reaches_every_op():
         with Trace() as trace:
             inputs = [trace.input(ws.asarray(x).type) for x in checked.floats]
             graph = trace.graph(inputs, map(ws.asarray, ws.tree.leaves(checked.everything(inputs))))
-        reached |= {*names(graph), *names(optimised(graph))}
+        reached |= {*names(graph), *names(optimised(in_pairs(graph)))}
     # A trace records no alias and inlines calls, so only the eager checks use those two.
     assert set(Op.registry) - reached == {"alias", "call"}
 

@@ -66,7 +66,7 @@ def test_containers_that_hold_themselves_are_refused():
 
 def test_optimisers_follow_their_published_rules(rng):
     gradients = rng.standard_normal((6, 3))
-    adam, heavy = ws.optimizers.Adam(0.1), ws.optimizers.SGD(0.1, momentum=0.5)
+    adam, heavy = ws.optimizers.Adam(0.1, epsilon=1e-8), ws.optimizers.SGD(0.1, momentum=0.5)
     a, h = ws.Variable(np.zeros(3)), ws.Variable(np.zeros(3))
     expected_a = expected_h = m = v = velocity = 0
     for t, g in enumerate(gradients, start=1):

@@ -19,14 +19,18 @@ from wavesim.tree import MAX_DEPTH
 ArrayLike = Any  # A tensor, variable, NumPy array, number, or nested list of those.
 Axes = int | Sequence[int] | None
 F = TypeVar("F", bound=Callable[..., Any])
-_NUMBERS = {float: dtypes.FLOAT, int: dtypes.INT, bool: dtypes.BOOL}
+_NUMBERS = {float: dtypes.FLOAT, int: dtypes.INT, bool: dtypes.BOOL, complex: np.dtype(complex)}
 
 
-def array_function(*numpy_names: str) -> Callable[[F], F]:
-    """Make a function serve tensors' methods, and NumPy's function of its name or these others."""
+def array_function(*numpy_names: str, within: str = "") -> Callable[[F], F]:
+    """Make a function serve tensors' methods, and NumPy's function of its name or these others.
+
+    `within` names the submodule of NumPy that has it, if one does.
+    """
 
     def register(function: F) -> F:
-        FUNCTIONS.update(dict.fromkeys((function.__name__, *numpy_names), function))
+        for name in (function.__name__, *numpy_names):
+            FUNCTIONS[f"{within}.{name}" if within else name] = function
         return function
 
     return register
@@ -42,13 +46,17 @@ def holds_operands(x: Any, depth: int = 0) -> bool:
 
 
 @array_function()
-def asarray(x: ArrayLike, dtype: Any = None, *, device: str | None = None) -> Tensor:
+def asarray(
+    x: ArrayLike, dtype: Any = None, *, device: str | None = None, copy: bool | None = None
+) -> Tensor:
     """A tensor with the values of `x`. Arrays are copied, so later edits to them do not show."""
     if device not in (None, "cpu"):
         raise ValueError(f"There is no device {device!r}: this version runs on 'cpu'.")
     if isinstance(x, Operand):
         return x.read() if dtype is None else astype(x, dtype)
-    if type(x) in _NUMBERS:
+    if copy is False:
+        raise ValueError("A tensor is immutable, so it can only be made from a copy.")
+    if type(x) in _NUMBERS and (dtype is None or type(x) is not complex):
         tensor = scalar(x, _NUMBERS[type(x)] if dtype is None else dtypes.checked(dtype))
         tensor.weak = dtype is None
         return tensor
@@ -65,17 +73,27 @@ def numeric_array(x: Any, dtype: Any = None, *, copy: bool) -> np.ndarray:
         array = np.asarray(x)
     except ValueError as error:
         raise ShapeError(f"The rows of a tensor must have equal lengths: {error}") from None
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biufc":
         found = f"{array.dtype} values" if array.ndim else repr(x)[:60]
-        raise DTypeError(f"A tensor is made from real numbers, not from {found}.")
-    dtype = dtypes.checked(array.dtype if dtype is None else dtype)
+        raise DTypeError(f"A tensor is made from numbers, not from {found}.")
+    dtype = _target(array.dtype, array.dtype if dtype is None else dtype)
     return array.astype(dtype, order="C", copy=copy)
 
 
+def _target(source: np.dtype, dtype: Any) -> np.dtype:
+    dtype = dtypes.checked(dtype)
+    if source.kind == "c" and dtype.kind not in "bc":
+        raise DTypeError(
+            f"Converting {source} to {dtype} would drop the imaginary part. Use ws.real or ws.abs."
+        )
+    return dtype
+
+
 @array_function()
-def astype(x: ArrayLike, dtype: Any, *, copy: bool = True) -> Tensor:
+def astype(x: ArrayLike, dtype: Any, *, copy: bool = True, device: str | None = None) -> Tensor:
     """`x` converted to `dtype`. A gradient passes between floating types."""
-    tensor = convert(asarray(x), dtypes.checked(dtype))
+    tensor = asarray(x, device=device)
+    tensor = convert(tensor, _target(tensor.dtype, dtype))
     return _alias(tensor, False) if tensor.weak else tensor
 
 
@@ -85,6 +103,12 @@ def _alias(x: Tensor, weak: bool) -> Tensor:
     tensor = Tensor(x._data) if x._data is not None and is_plain() else apply(ALIAS, x)
     tensor.weak = weak
     return tensor
+
+
+def real_only(x: Tensor, use: str) -> Tensor:
+    if x.dtype.kind == "c":
+        raise DTypeError(f"{use} needs real numbers, not {x.dtype}. Use ws.abs or ws.real first.")
+    return x
 
 
 def with_weakness(x: Tensor, weak: bool) -> Tensor:
@@ -100,7 +124,7 @@ def promote(items: Iterable[ArrayLike], function: Any = None) -> tuple[list[Tens
     kinds: list[dtypes.Kind] = []
     weak = True
     for item in items:
-        if type(item) is float or type(item) is int:
+        if type(item) is float or type(item) is int or type(item) is complex:
             kinds.append(type(item))
         else:
             if type(item) is np.ndarray and function is not None and is_plain():

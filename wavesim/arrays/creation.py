@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from wavesim.arrays.conversion import ArrayLike, array_function, as_shape, asarray, astype
 from wavesim.arrays.shaping import broadcast_to, expand_dims
 from wavesim.core import dtypes
@@ -10,53 +12,75 @@ from wavesim.core.dispatch import apply
 from wavesim.core.tensor import Tensor
 from wavesim.ops.movement import IOTA
 
+Device = str | None
 
-def full(shape: Any, fill_value: ArrayLike, dtype: Any = None) -> Tensor:
+
+def full(shape: Any, fill_value: ArrayLike, dtype: Any = None, *, device: Device = None) -> Tensor:
     """A tensor of this shape, filled with `fill_value`."""
-    value = asarray(fill_value, dtype)
+    value = asarray(fill_value, dtype, device=device)
     return broadcast_to(astype(value, value.dtype), as_shape(shape))
 
 
-def zeros(shape: Any, dtype: Any = None) -> Tensor:
+def zeros(shape: Any, dtype: Any = None, *, device: Device = None) -> Tensor:
     """A tensor of zeros; float64 unless told otherwise."""
-    return full(shape, 0.0, dtype)
+    return full(shape, 0.0, dtype, device=device)
 
 
-def ones(shape: Any, dtype: Any = None) -> Tensor:
+def ones(shape: Any, dtype: Any = None, *, device: Device = None) -> Tensor:
     """A tensor of ones; float64 unless told otherwise."""
-    return full(shape, 1.0, dtype)
+    return full(shape, 1.0, dtype, device=device)
 
 
 @array_function()
-def full_like(x: ArrayLike, fill_value: ArrayLike, dtype: Any = None) -> Tensor:
+def full_like(
+    x: ArrayLike, fill_value: ArrayLike, dtype: Any = None, *, device: Device = None
+) -> Tensor:
     """A tensor with the shape and dtype of `x`, filled with `fill_value`."""
     x = asarray(x)
-    return full(x.shape, fill_value, x.dtype if dtype is None else dtype)
+    return full(x.shape, fill_value, x.dtype if dtype is None else dtype, device=device)
 
 
 @array_function()
-def zeros_like(x: ArrayLike, dtype: Any = None) -> Tensor:
+def zeros_like(x: ArrayLike, dtype: Any = None, *, device: Device = None) -> Tensor:
     """Zeros with the shape and dtype of `x`."""
-    return full_like(x, 0, dtype)
+    return full_like(x, 0, dtype, device=device)
 
 
 @array_function()
-def ones_like(x: ArrayLike, dtype: Any = None) -> Tensor:
+def ones_like(x: ArrayLike, dtype: Any = None, *, device: Device = None) -> Tensor:
     """Ones with the shape and dtype of `x`."""
-    return full_like(x, 1, dtype)
+    return full_like(x, 1, dtype, device=device)
 
 
-def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Tensor:
+empty, empty_like = zeros, zeros_like
+
+
+def from_dlpack(x: Any, *, device: Device = None, copy: bool | None = None) -> Tensor:
+    """A tensor with a copy of the values of another library's array."""
+    return asarray(np.from_dlpack(x), device=device, copy=copy)
+
+
+def arange(
+    start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Device = None
+) -> Tensor:
     """Values from `start` up to `stop`, which is left out, `step` apart."""
     if stop is None:
         start, stop = 0, start
     natural = dtypes.common(dtypes.INT, *[asarray(bound).dtype for bound in (start, stop, step)])
     count = math.ceil((stop - start) / step) if natural.kind == "f" else -((start - stop) // step)
-    return astype(start + step * apply(IOTA, size=max(0, int(count))), dtype or natural)
+    return astype(
+        start + step * apply(IOTA, size=max(0, int(count))), dtype or natural, device=device
+    )
 
 
 def linspace(
-    start: ArrayLike, stop: ArrayLike, num: int = 50, *, endpoint: bool = True, dtype: Any = None
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    *,
+    endpoint: bool = True,
+    dtype: Any = None,
+    device: Device = None,
 ) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`, differentiable in both."""
     first, last = asarray(start), asarray(stop)
@@ -67,13 +91,15 @@ def linspace(
     values = first + index * ((last - first) / max(count - endpoint, 1))
     if endpoint and count > 1:
         values = values.at[-1].set(last)
-    return astype(values, dtype or (first * 1.0 + last).dtype)
+    return astype(values, dtype or (first * 1.0 + last).dtype, device=device)
 
 
-def eye(n_rows: int, n_cols: int | None = None, *, k: int = 0, dtype: Any = None) -> Tensor:
+def eye(
+    n_rows: int, n_cols: int | None = None, *, k: int = 0, dtype: Any = None, device: Device = None
+) -> Tensor:
     """Ones on the `k`th diagonal and zeros elsewhere."""
     columns = arange(n_rows if n_cols is None else n_cols)
-    return astype(arange(n_rows)[:, None] + k == columns, dtype or dtypes.FLOAT)
+    return astype(arange(n_rows)[:, None] + k == columns, dtype or dtypes.FLOAT, device=device)
 
 
 @array_function()

@@ -1,6 +1,7 @@
 """Elementwise functions: the op table's rows, and those composed from them."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,13 +13,24 @@ from wavesim.arrays.conversion import (
     asarray,
     broadcast_shapes,
     promote,
+    real_only,
     with_weakness,
 )
 from wavesim.core import dtypes
 from wavesim.core.dispatch import bind
 from wavesim.core.operand import FUNCTIONS, Operand
 from wavesim.core.tensor import Tensor
-from wavesim.ops.elementwise import POW, PUBLIC, STOP_GRADIENT, WHERE, Elementwise, convert
+from wavesim.ops.elementwise import (
+    CONJ,
+    IMAG,
+    MAGNITUDE,
+    POW,
+    PUBLIC,
+    STOP_GRADIENT,
+    WHERE,
+    Elementwise,
+    convert,
+)
 
 _LONGEST_PRODUCT = 16  # Whole powers up to this are multiplied out.
 
@@ -37,6 +49,19 @@ def _run(op: Elementwise, tensors: list[Tensor], weak: bool) -> Tensor:
     return result
 
 
+def _refusal(name: str) -> Callable[..., Tensor]:
+    return lambda z, *_: real_only(z, name)
+
+
+# The rows that mean something else for complex numbers, or nothing.
+_ORDERED = ("maximum", "minimum", "less", "less_equal", "greater", "greater_equal")
+_OF_COMPLEX: dict[str, Callable[..., Tensor]] = {
+    "abs": lambda z: _run(MAGNITUDE, [z], False),
+    "sign": lambda z: z / where(z == 0, 1, abs(z)),
+    **{name: _refusal(name) for name in _ORDERED},
+}
+
+
 def _from_row(name: str) -> ArrayFunction:
     (op,) = [row for row in PUBLIC if row.name == name]
     ufunc: Any = op.function
@@ -44,7 +69,10 @@ def _from_row(name: str) -> ArrayFunction:
     def function(*operands: ArrayLike) -> Tensor:
         if len(operands) != ufunc.nin:
             raise TypeError(f"{name} takes {ufunc.nin} operand(s), not {len(operands)}.")
-        return _run(op, *promote(operands, ufunc))
+        tensors, weak = promote(operands, ufunc)
+        if tensors[0].dtype.kind == "c" and name in _OF_COMPLEX:
+            return with_weakness(_OF_COMPLEX[name](*tensors), weak)
+        return _run(op, tensors, weak)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"NumPy's `{name}`, item by item, with its broadcasting and promotion."
@@ -85,7 +113,7 @@ def pow(x: ArrayLike, y: ArrayLike) -> Tensor:
             return with_weakness(sqrt(base), weak)
         if y in range(1, _LONGEST_PRODUCT + 1):
             return with_weakness(_whole_power(base, int(y)), weak)
-        if -y in range(1, _LONGEST_PRODUCT + 1) and base.dtype.kind == "f":
+        if -y in range(1, _LONGEST_PRODUCT + 1) and base.dtype.kind in "fc":
             return with_weakness(_whole_power(1 / base, -int(y)), weak)
     if base.dtype.kind == "i":
         message = "Integers have no negative powers. Convert the base to a float with ws.astype."
@@ -119,7 +147,7 @@ def clip(x: ArrayLike, min: ArrayLike = None, max: ArrayLike = None) -> Tensor:
 def round(x: ArrayLike, decimals: int = 0) -> Tensor:
     """`x` rounded to `decimals` places; halves go to the even neighbour."""
     x = asarray(x)
-    if x.dtype.kind != "f" and decimals >= 0:
+    if x.dtype.kind not in "fc" and decimals >= 0:
         return x
     return rint(x * 10.0**decimals) / 10.0**decimals if decimals else rint(x)
 
@@ -128,6 +156,47 @@ def round(x: ArrayLike, decimals: int = 0) -> Tensor:
 def reciprocal(x: ArrayLike) -> Tensor:
     """`1 / x`."""
     return divide(1, x)
+
+
+@array_function()
+def real(x: ArrayLike) -> Tensor:
+    """The real part of `x`."""
+    x = asarray(x)
+    return with_weakness(convert(x, dtypes.real_part(x.dtype)), x.weak)
+
+
+@array_function()
+def imag(x: ArrayLike) -> Tensor:
+    """The imaginary part of `x`."""
+    x = asarray(x)
+    return _run(IMAG, [x], x.weak) if x.dtype.kind == "c" else FUNCTIONS["zeros_like"](x)
+
+
+@array_function("conjugate")
+def conj(x: ArrayLike) -> Tensor:
+    """The complex conjugate of `x`."""
+    x = asarray(x)
+    return _run(CONJ, [x], x.weak) if x.dtype.kind == "c" else x
+
+
+@array_function()
+def angle(x: ArrayLike) -> Tensor:
+    """The angle of `x` from the positive real axis, in radians."""
+    return atan2(imag(x), real(x))
+
+
+@array_function()
+def logaddexp(x: ArrayLike, y: ArrayLike) -> Tensor:
+    """`log(exp(x) + exp(y))`, without overflow."""
+    first = greater(x, y)
+    high, low = where(first, x, y), where(first, y, x)
+    return high + log1p(exp(where(isinf(high), -math.inf, low - where(isinf(high), 0, high))))
+
+
+@array_function()
+def signbit(x: ArrayLike) -> Tensor:
+    """Whether `x` has its sign bit set, as -0.0 does."""
+    return copysign(1, x) < 0
 
 
 @array_function()

@@ -1,5 +1,7 @@
 """Matrix products, convolution and correlation."""
 
+from typing import Any
+
 import numpy as np
 
 from wavesim.arrays.conversion import (
@@ -62,14 +64,21 @@ def convolve(x: ArrayLike, kernel: ArrayLike, mode: str = "full") -> Tensor:
     Outside `x` counts as zero. `mode` is "full", "same" (the shape of `x`) or "valid" (only where
     the kernel fits whole). A small NumPy kernel compiles to a stencil that skips its zeros.
     """
-    flipped = flip(kernel) if holds_operands(kernel) else np.flip(numeric_array(kernel, copy=False))
-    return correlate(x, flipped, mode)
+    given = _as_kernel(kernel)
+    return _correlated(asarray(x), np.flip(given), mode)
 
 
 def correlate(x: ArrayLike, kernel: ArrayLike, mode: str = "full") -> Tensor:
-    """`convolve` with the kernel not reversed, as in `scipy.signal`."""
-    x = asarray(x)
-    kernel = asarray(kernel) if holds_operands(kernel) else numeric_array(kernel, copy=False)
+    """`convolve` with the kernel conjugated rather than reversed, as in `scipy.signal`."""
+    return _correlated(asarray(x), _as_kernel(kernel).conj(), mode)
+
+
+def _as_kernel(kernel: ArrayLike) -> Any:
+    """A NumPy array if its weights are fixed, and else a tensor."""
+    return asarray(kernel) if holds_operands(kernel) else numeric_array(kernel, copy=False)
+
+
+def _correlated(x: Tensor, kernel: Any, mode: str) -> Tensor:
     if x.ndim != kernel.ndim or not x.ndim or not x.size or not kernel.size:
         raise ShapeError(
             "An array and its kernel need the same number of axes, none of them empty, but their "
@@ -94,6 +103,9 @@ def correlate(x: ArrayLike, kernel: ArrayLike, mode: str = "full") -> Tensor:
 
 def _sliding(x: Tensor, kernel: Tensor | np.ndarray) -> Tensor:
     if isinstance(kernel, np.ndarray) and np.count_nonzero(kernel) <= _MOST_FIXED_WEIGHTS:
+        if kernel.dtype.kind == "c":  # A stencil's weights are real.
+            result = _sliding(x, kernel.real)
+            return result + 1j * _sliding(x, kernel.imag) if kernel.imag.any() else result
         offsets = np.argwhere(kernel).tolist() or [[0] * kernel.ndim]
         taps = tuple((tuple(offset), kernel[tuple(offset)].item()) for offset in offsets)
         return apply(STENCIL, x, taps=taps, window=kernel.shape)

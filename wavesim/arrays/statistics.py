@@ -3,8 +3,16 @@
 import math
 from typing import Any
 
-from wavesim.arrays.conversion import ArrayLike, Axes, array_function, as_axes, as_axis, asarray
-from wavesim.arrays.maths import sqrt, square, where
+from wavesim.arrays.conversion import (
+    ArrayLike,
+    Axes,
+    array_function,
+    as_axes,
+    as_axis,
+    asarray,
+    real_only,
+)
+from wavesim.arrays.maths import imag, real, sqrt, square, where
 from wavesim.arrays.shaping import concat, moveaxis, ravel
 from wavesim.core import dtypes
 from wavesim.core.dispatch import apply
@@ -22,6 +30,8 @@ _WIDEST = {"b": "int64", "i": "int64", "u": "uint64"}
 
 def _reduce(op: Reduction, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     axes = tuple(sorted(as_axes(axis, x.ndim)))
+    if op is not SUM:
+        real_only(x, op.name)
     if not axes:
         return x
     if _count(x, axes):
@@ -39,7 +49,8 @@ def _count(x: Tensor, axis: Axes) -> int:
 
 def _summable(x: ArrayLike, dtype: Any) -> Tensor:
     x = asarray(x)
-    return convert(x, dtypes.checked(dtype or _WIDEST.get(x.dtype.kind, x.dtype)))
+    dtype = dtype or _WIDEST.get(x.dtype.kind, x.dtype)
+    return x if x.dtype == dtype else asarray(x, dtype)
 
 
 @array_function()
@@ -66,7 +77,7 @@ def prod(x: ArrayLike, axis: Axes = None, dtype: Any = None, *, keepdims: bool =
 def mean(x: ArrayLike, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
     """The mean over `axis`, or over everything."""
     x = asarray(x)
-    dtype = dtype or (x.dtype if x.dtype.kind == "f" else dtypes.FLOAT)
+    dtype = dtype or (x.dtype if x.dtype.kind in "fc" else dtypes.FLOAT)
     return sum(x, axis, dtype, keepdims=keepdims) / _count(x, axis)
 
 
@@ -81,7 +92,9 @@ def var(
 ) -> Tensor:
     """The variance. `correction`, or NumPy's `ddof`, is taken off the count."""
     x = asarray(x)
-    squares = square(x - mean(x, axis, keepdims=True))
+    offsets = x - mean(x, axis, keepdims=True)
+    squares = square(real(offsets))
+    squares = squares + square(imag(offsets)) if x.dtype.kind == "c" else squares
     return sum(squares, axis, keepdims=keepdims) / (_count(x, axis) - (correction or ddof))
 
 

@@ -44,7 +44,7 @@ class Recorder(Observer):
         outputs = bind(op, inputs, op.recorded(params, followed))
         reached = op.flow(followed, len(outputs), params)
         derived = [
-            id(y) for y, on in zip(outputs, reached, strict=True) if on and y.dtype.kind == "f"
+            id(y) for y, on in zip(outputs, reached, strict=True) if on and y.dtype.kind in "fc"
         ]
         if derived:
             self._derived.update(derived)

@@ -3,9 +3,9 @@
 from typing import Any
 
 from wavesim import tree
-from wavesim.arrays.conversion import asarray
+from wavesim.arrays.conversion import asarray, real_only
 from wavesim.autodiff.reverse import Recorder
-from wavesim.autodiff.transforms import completed, differentiable, matching
+from wavesim.autodiff.transforms import completed, conjugated, differentiable, matching
 from wavesim.core.dispatch import state
 from wavesim.core.operand import Operand
 from wavesim.core.tensor import Tensor
@@ -23,7 +23,7 @@ class _VariableRecorder(Recorder):
         self.first_values: dict[Variable, Tensor] = {}
 
     def notice(self, variable: Variable, tensor: Tensor) -> None:
-        if self.automatic and variable.trainable and variable.dtype.kind == "f":
+        if self.automatic and variable.trainable and variable.dtype.kind in "fc":
             self.watch_variable(variable, tensor)
 
     def watch_variable(self, variable: Variable, tensor: Tensor) -> None:
@@ -99,6 +99,8 @@ class GradientTape:
         leaves, target_structure = tree.flatten(target)
         targets = [asarray(leaf) for leaf in leaves]
         if output_gradients is None:
+            for y in targets:
+                real_only(y, "The target of a gradient")
             seeds: Any = [broadcast(scalar(1, y.dtype), y.shape) for y in targets]
         else:
             seeds = matching(target_structure, output_gradients, targets, "output gradient")
@@ -106,7 +108,7 @@ class GradientTape:
         tensors = [self._recorded(source, name) for name, source in named]
         if not self._persistent:
             self.__exit__()
-        gradients = self._recorder.backward(targets, seeds, tensors)
+        gradients = conjugated(self._recorder.backward(targets, conjugated(seeds), tensors))
         missing = [name for (name, _), g in zip(named, gradients, strict=True) if g is None]
         if missing and unconnected == "error":
             raise GradientError(

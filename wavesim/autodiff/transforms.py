@@ -6,11 +6,11 @@ from typing import Any
 
 from wavesim import tree
 from wavesim.arrays.conversion import asarray, with_weakness
+from wavesim.arrays.maths import conj
 from wavesim.autodiff.flat import pull_back, push_forward
 from wavesim.core.op import Derivatives
 from wavesim.core.tensor import Tensor
 from wavesim.errors import DTypeError, ShapeError
-from wavesim.ops.elementwise import convert
 from wavesim.ops.linear import filled, scalar
 from wavesim.rewriting import with_loops
 
@@ -21,7 +21,7 @@ def differentiable(leaf: Any, name: str) -> Tensor:
         tensor = asarray(leaf)
     except DTypeError:
         raise DTypeError(f"Cannot differentiate with respect to {name}: {leaf!r:.60}.") from None
-    if tensor.dtype.kind != "f":
+    if tensor.dtype.kind not in "fc":
         raise DTypeError(
             f"Cannot differentiate with respect to {name}, which holds {tensor.dtype}. "
             "Make it floating point: 2.0 rather than 2."
@@ -39,8 +39,13 @@ def matching(
         derivative = asarray(leaf)
         if derivative.shape != tensor.shape:
             raise ShapeError(f"The {path} has shape {derivative.shape}, not {tensor.shape}.")
-        found.append(convert(derivative, tensor.dtype) if tensor.dtype.kind == "f" else None)
+        found.append(asarray(derivative, tensor.dtype) if tensor.dtype.kind in "fc" else None)
     return found
+
+
+def conjugated(derivatives: Derivatives) -> Derivatives:
+    """Between our rules' complex cotangents and users' gradients, which point uphill."""
+    return [d if d is None or d.dtype.kind != "c" else conj(d) for d in derivatives]
 
 
 def completed(derivatives: Derivatives, like: Sequence[Tensor]) -> list[Tensor]:
@@ -48,7 +53,7 @@ def completed(derivatives: Derivatives, like: Sequence[Tensor]) -> list[Tensor]:
     return [with_weakness(d, x.weak) for d, x in zip(filled(derivatives, like), like, strict=True)]
 
 
-class _Flattened:
+class Flattened:
     """A function of trees, seen as a function of their leaves."""
 
     def __init__(self, function: Callable[..., Any], primals: Sequence[Any], has_aux: bool) -> None:
@@ -81,7 +86,7 @@ def jvp(
     """`function(*primals)` and its derivative in the direction `tangents`, by forward mode."""
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp takes its primals and tangents as tuples: jvp(f, (x,), (dx,)).")
-    flat = _Flattened(function, primals, has_aux)
+    flat = Flattened(function, primals, has_aux)
     directions = matching(flat.structure, tuple(tangents), flat.primals, "tangent")
     outputs, slopes = push_forward(flat, flat.primals, directions)
     return flat.results(outputs), flat.results(completed(slopes, outputs)), *flat.aux
@@ -89,14 +94,34 @@ def jvp(
 
 def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`function(*primals)`, and a function from its cotangent to a tuple of the primals'."""
-    flat = _Flattened(function, primals, has_aux)
+    flat = Flattened(function, primals, has_aux)
     outputs, backward = pull_back(flat, flat.primals, [True] * len(flat.primals))
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
-        gradients = backward(matching(flat.result_structure, cotangent, outputs, "cotangent"))
+        seeds = matching(flat.result_structure, cotangent, outputs, "cotangent")
+        gradients = conjugated(backward(conjugated(seeds)))
         return tree.unflatten(flat.structure, completed(gradients, flat.primals))
 
     return flat.results(outputs), pullback, *flat.aux
+
+
+def restricted(
+    function: Callable[..., Any],
+    argnums: int | Sequence[int],
+    arguments: Sequence[Any],
+    keywords: dict[str, Any],
+) -> tuple[Callable[..., Any], list[Any]]:
+    """A call of `function` as a function of the arguments at `argnums`, and those arguments."""
+    positions, count = [argnums] if isinstance(argnums, int) else list(argnums), len(arguments)
+    places = [place % count for place in positions if -count <= place < count]
+    if len(set(places)) != len(positions):
+        raise TypeError(f"argnums={argnums} does not fit {count} positional argument(s).")
+
+    def varying(*varied: Any) -> Any:
+        replaced = dict(enumerate(arguments)) | dict(zip(places, varied, strict=True))
+        return with_loops(function)(*replaced.values(), **keywords)
+
+    return varying, [arguments[place] for place in places]
 
 
 def value_and_grad(
@@ -109,24 +134,15 @@ def value_and_grad(
             gradients. An argument may be any tree of floats and floating-point arrays.
         has_aux: `function` returns `(scalar, extra)`, and the value is that pair.
     """
-    positions = [argnums] if isinstance(argnums, int) else list(argnums)
 
     @functools.wraps(function, updated=())
     def evaluate(*arguments: Any, **keywords: Any) -> tuple[Any, Any]:
-        count = len(arguments)
-        places = [place % count for place in positions if -count <= place < count]
-        if len(set(places)) != len(positions):
-            raise TypeError(f"argnums={argnums} does not fit {count} positional argument(s).")
-
-        def restricted(*varied: Any) -> Any:
-            replaced = dict(enumerate(arguments)) | dict(zip(places, varied, strict=True))
-            return with_loops(function)(*replaced.values(), **keywords)
-
-        value, pullback, *aux = vjp(restricted, *[arguments[p] for p in places], has_aux=has_aux)
+        varying, varied = restricted(function, argnums, arguments, keywords)
+        value, pullback, *aux = vjp(varying, *varied, has_aux=has_aux)
         if not isinstance(value, Tensor) or value.shape or value.dtype.kind != "f":
             found = value.type if isinstance(value, Tensor) else tree.flatten(value)[1]
             raise ShapeError(
-                f"A gradient needs one floating-point number, but the function returned {found}. "
+                f"A gradient needs one real float, but the function returned {found}. "
                 "Reduce it with ws.sum, pass has_aux=True for extra results, or use ws.vjp."
             )
         gradients = pullback(scalar(1, value.dtype))

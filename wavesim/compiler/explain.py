@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from wavesim import settings
 from wavesim.compiler.kernel import Kernel
 from wavesim.compiler.lowering import plan
+from wavesim.compiler.pairs import in_pairs
 from wavesim.compiler.points import ROW_ORDER
 from wavesim.compiler.schedule import choose
 from wavesim.compiler.simplify import optimised
@@ -22,7 +23,7 @@ from wavesim.settings import format_bytes
 
 def explain(graph: Graph, name: str) -> str:
     inputs, outputs = (", ".join(map(repr, t)) for t in (graph.input_types, graph.output_types))
-    lines = _steps(optimised(graph), 1.0)
+    lines = _steps(optimised(in_pairs(graph)), 1.0)
     return "\n".join([f"{name}({inputs}) -> {outputs or 'nothing'}", *_indented(lines)])
 
 
@@ -53,7 +54,12 @@ def _steps(graph: Graph, share: float) -> Iterator[str]:
         elif step.op is ROW_ORDER:
             yield f"sort {step.inputs[0].type.size} point(s) by row"
         elif step.outputs[0].type.size:
-            yield f"library call: {step.op} -> {step.outputs[0].type}, which stops fusion"
+            yield f"library call: {_name(step)} -> {step.outputs[0].type}, which stops fusion"
+
+
+def _name(node: Node) -> str:
+    inner = [part.op.name for graph in node.graphs for part in graph.nodes]
+    return ", ".join(n for n in inner if n not in ("complex", "convert", "imag")) or node.op.name
 
 
 def _body(graph: Graph, constants: int, share: float) -> Iterator[str]:

@@ -21,10 +21,8 @@ def prune(graph: Graph, keep: Mask) -> Graph:
     for node in reversed(graph.nodes):
         used = tuple(value in needed for value in node.outputs)
         if any(used):
-            rule = _RULES.get(node.op)
-            pruned = (
-                rule(node.params, used) if rule else ((True,) * len(node.inputs), used, node.params)
-            )
+            whole = (True,) * len(node.inputs), (True,) * len(used), node.params
+            pruned = _RULES[node.op](node.params, used) if node.op in _RULES else whole
             needed.update(chosen(node.inputs, pruned[0]))
             survivors.append((node, pruned))
     new = {value: Value(value.type) for value in graph.inputs}

@@ -43,9 +43,9 @@ def _simplified(graph: Graph) -> Graph:
 
 def _run(op: Op, inputs: Tensors, params: Params) -> Tensors:
     if not isinstance(op, Nested):
-        (result,) = op.infer([x.type for x in inputs], params)
-        if not result.size:
-            return [zeros(result)]
+        results = op.infer([x.type for x in inputs], params)
+        if not any(result.size for result in results):
+            return [zeros(result) for result in results]
     if isinstance(op, Elementwise):
         return [_elementwise(op, inputs, params)]
     return _RULES.get(op, bind)(op, inputs, params)

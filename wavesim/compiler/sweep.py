@@ -72,9 +72,4 @@ def shares(params: Params, share: float) -> tuple[float, float]:
 
 
 def _has_sweep(graph: Graph) -> bool:
-    return any(
-        node.op is SWEEP
-        or any(map(_has_sweep, node.params.get("graphs", ())))
-        or ("body" in node.params and _has_sweep(node.params["body"]))
-        for node in graph.nodes
-    )
+    return any(node.op is SWEEP or any(map(_has_sweep, node.graphs)) for node in graph.nodes)

@@ -86,6 +86,8 @@ def _batched_node(node: Node, inputs: list[Tensor], marks: Mask, size: int) -> S
             _with_rank(x, len(shape)) if on else x for x, on in zip(inputs, marks, strict=True)
         ]
         return bind(op, ranked, {"shape": (size, *shape)} if op is BROADCAST else params)
+    if op.stacks:
+        return bind(op, repeated([True] * len(inputs)), params)
     if op in _SHIFTED:
         return bind(op, repeated([True] * len(inputs)), params | _SHIFTED[op](params, size))
     if op is GATHER and not marks[0]:

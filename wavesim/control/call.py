@@ -85,7 +85,18 @@ class _Call(Choice):
         return Nested.compiled(params["graphs"][0])(arrays)
 
 
-CALL = _Call("call")
+class _Interpret(Choice):
+    """Runs its graph with NumPy, in compiled code too."""
+
+    def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
+        def run(op: Op, inputs: Sequence[Any], params: Params) -> Sequence[Any]:
+            return [np.asarray(result) for result in op.evaluate(inputs, params)]
+
+        with np.errstate(all="ignore"):
+            return replay(params["graphs"][0], arrays, run)  # type: ignore[arg-type]
+
+
+CALL, INTERPRET = _Call("call"), _Interpret("interpret")
 COND = Choice("cond")  # The second graph if the first input is true, and else the first.
 
 

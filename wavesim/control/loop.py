@@ -28,7 +28,7 @@ COUNT = Type((), dtypes.INT)
 @functools.lru_cache(maxsize=256)
 def _influences(body: Graph, constants: int) -> tuple[int, ...]:
     """For each value of the final carry, the inputs that influence it over any number of trips."""
-    masks = [(v.dtype.kind == "f") << place for place, v in enumerate(body.inputs)]
+    masks = [(v.dtype.kind in "fc") << place for place, v in enumerate(body.inputs)]
     while True:
         carry = masks[1 + constants :]
         grown = [a | b for a, b in zip(carry, flow_through(body.influences, masks), strict=True)]

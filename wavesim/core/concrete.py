@@ -59,7 +59,7 @@ def _sources(tensor: Tensor) -> list[Tensor]:
         pending, seen = [tensor._value], set()
         while pending:
             value = pending.pop()
-            if value in seen or value.dtype.kind != "f":
+            if value in seen or value.dtype.kind not in "fc":
                 continue
             seen.add(value)
             if value in trace.captures:

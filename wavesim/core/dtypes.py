@@ -9,15 +9,20 @@ from wavesim.errors import DTypeError
 
 BOOL, INT, FLOAT = np.dtype(bool), np.dtype(np.int64), np.dtype(np.float64)
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-SUPPORTED = {np.dtype(name): np.dtype(name) for name in ("bool", *_INTEGERS, "float32", "float64")}
+_INEXACT = ("float32", "float64", "complex64", "complex128")
+SUPPORTED = {np.dtype(name): np.dtype(name) for name in ("bool", *_INTEGERS, *_INEXACT)}
 
-# A dtype, or Python's own `int` or `float` for a weak value, which yields to any dtype of its kind.
+# A dtype, or Python's own type for a weak value, which yields to any dtype of its kind.
 Kind = Any
-_WEAK = {"f": float, "i": int, "b": BOOL}
+_WEAK = {"c": complex, "f": float, "i": int, "b": BOOL}
 
 
 def kind_of(tensor: Any) -> Kind:
     return _WEAK[tensor.dtype.kind] if tensor.weak else tensor.dtype
+
+
+def real_part(dtype: np.dtype) -> np.dtype:
+    return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
 
 
 def can_hold(dtype: np.dtype, tensor: Any) -> bool:
@@ -30,10 +35,10 @@ def checked(dtype: Any) -> np.dtype:
     dtype = np.dtype(dtype)
     found = SUPPORTED.get(dtype)
     if found is None:
-        found = SUPPORTED.get(dtype.newbyteorder("=")) if dtype.kind in "iuf" else None
+        found = SUPPORTED.get(dtype.newbyteorder("=")) if dtype.kind in "iufc" else None
     if found is None:
         raise DTypeError(
-            f"Tensors hold bool, integer, float32 or float64 values, not {dtype}. Convert first."
+            f"Tensors hold bool, integer, {', '.join(_INEXACT)} values, not {dtype}. Convert first."
         )
     return found
 

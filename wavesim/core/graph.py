@@ -61,6 +61,12 @@ class Node:
         self.outputs = tuple(Value(type, self) for type in types)
         self.order = next(Node._counter)
 
+    @property
+    def graphs(self) -> list["Graph"]:
+        """The graphs among its parameters."""
+        given = [*self.params.values(), *self.params.get("graphs", ())]
+        return [graph for graph in given if isinstance(graph, Graph)]
+
 
 def ancestors(values: Iterable[Value], given: Container[Value] = ()) -> list[Node]:
     """The nodes that make `values` from those `given`, in an order they can run in."""
@@ -98,11 +104,11 @@ class Graph:
     @cached_property
     def influences(self) -> tuple[int, ...]:
         """For each output, a bit for each input that it has a derivative with respect to."""
-        masks = {v: (v.dtype.kind == "f") << place for place, v in enumerate(self.inputs)}
+        masks = {v: (v.dtype.kind in "fc") << place for place, v in enumerate(self.inputs)}
         for node in self.nodes:
             flowed = node.op.flow([masks[v] for v in node.inputs], len(node.outputs), node.params)
             for value, mask in zip(node.outputs, flowed, strict=True):
-                masks[value] = mask if value.dtype.kind == "f" else 0
+                masks[value] = mask if value.dtype.kind in "fc" else 0
         return tuple(masks[value] for value in self.outputs)
 
     @cached_property

@@ -4,6 +4,7 @@ Each one forwards to the array function of the same name, so none has logic of i
 """
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +39,7 @@ class Operand:
     shape: Shape
     dtype: np.dtype
     weak: bool
+    device = "cpu"
 
     def read(self) -> "Tensor":
         """The tensor that this stands for now."""
@@ -58,6 +60,18 @@ class Operand:
     @property
     def T(self) -> "Tensor":
         return FUNCTIONS["transpose"](self)
+
+    @property
+    def mT(self) -> "Tensor":
+        return FUNCTIONS["matrix_transpose"](self)
+
+    @property
+    def real(self) -> "Tensor":
+        return FUNCTIONS["real"](self)
+
+    @property
+    def imag(self) -> "Tensor":
+        return FUNCTIONS["imag"](self)
 
     @property
     def at(self) -> Any:
@@ -95,6 +109,9 @@ class Operand:
     def __float__(self) -> float:
         return self._scalar(float, "float() or a function from `math`", explicit=False)
 
+    def __complex__(self) -> complex:
+        return self._scalar(complex, "complex()", explicit=False)
+
     def __round__(self, digits: int | None = None) -> Any:
         return self._scalar(lambda number: round(number, digits), "round()", explicit=True)
 
@@ -121,6 +138,19 @@ class Operand:
             self.read(), lambda array: np.array(array, dtype), "np.asarray()", explicit=False
         )
 
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.__array__(copy=options.get("copy")).__dlpack__(**options | {"copy": None})
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return sys.modules["wavesim"]
+
+    def to_device(self, device: str) -> "Tensor":
+        """This tensor on `device`."""
+        return FUNCTIONS["asarray"](self, device=device)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if "out" in options:
             raise DTypeError(
@@ -132,9 +162,10 @@ class Operand:
         return FUNCTIONS[ufunc.__name__](*inputs)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
-        if function.__module__ == "numpy" and function.__name__ in FUNCTIONS:
-            return FUNCTIONS[function.__name__](*arguments, **options)
-        return _with_numpy(function, f"np.{function.__name__}", arguments, options)
+        name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+        if name in FUNCTIONS:
+            return FUNCTIONS[name](*arguments, **options)
+        return _with_numpy(function, f"np.{name}", arguments, options)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -187,6 +218,11 @@ class Operand:
     astype = _method("astype")
     ravel = flatten = _method("ravel")
     squeeze = _method("squeeze")
+    conj = conjugate = _method("conj")
+    prod = _method("prod")
+    cumsum = _method("cumsum")
+    round = _method("round")
+    dot = _method("dot")
     clip = _method("clip")
     sum = _method("sum")
     mean = _method("mean")
@@ -201,7 +237,9 @@ class Operand:
 
 
 def _is_array_like(item: object) -> bool:
-    return isinstance(item, Operand | int | float | list | tuple) or hasattr(item, "__array__")
+    return isinstance(item, Operand | int | float | complex | list | tuple) or hasattr(
+        item, "__array__"
+    )
 
 
 def _with_numpy(function: Callable[..., Any], name: str, arguments: Any, options: Any) -> Any:

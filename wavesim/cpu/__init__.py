@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from wavesim.compiler.pairs import with_pairs
 from wavesim.control.call import Nested
 from wavesim.core.graph import Graph
 
@@ -15,7 +16,7 @@ def compiled(graph: Graph) -> Callable[[Sequence[np.ndarray]], Sequence[Any]]:
     """A function from the graph's input arrays to its output arrays."""
     from wavesim.cpu.executable import Executable  # Numba is slow to import.
 
-    return Executable(graph).__call__
+    return with_pairs(graph, lambda real: Executable(real).__call__)
 
 
 Nested.compiled = compiled

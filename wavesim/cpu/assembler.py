@@ -34,7 +34,8 @@ def _needs(step: Kernel | Node) -> list[Value]:
     if isinstance(step, Kernel):
         return [*step.sources, *filter(None, [step.base])]
     # An empty result reads nothing, so its inputs were never stored.
-    return list(step.inputs) if step.op in _NESTED or step.outputs[0].type.size else []
+    empty = step.op not in _NESTED and not any(value.type.size for value in step.outputs)
+    return [] if empty else list(step.inputs)
 
 
 class Assembler:
@@ -114,28 +115,29 @@ class Assembler:
         program = self._program
         if node.op in _NESTED:
             return _NESTED[node.op](self, node)
-        (type,) = [value.type for value in node.outputs]
-        if not type.size:
-            return [program.allocate(type)]
+        types = [value.type for value in node.outputs]
+        if not _needs(node):
+            return [program.allocate(type) for type in types]
         if node.op is RESHAPE:
             (source,) = self._taken(node.inputs)
             if source.pitch != dense_pitch(source.type):
                 source = program.writable(source, dense_pitch(source.type))
-            return [Array(source.slot, type, dense_pitch(type))]
+            return [Array(source.slot, types[0], dense_pitch(types[0]))]
         inputs = [self._arrays[value] for value in node.inputs]
 
         def evaluate(frame: np.ndarray) -> None:
-            (value,) = node.op.evaluate([_view(frame, array) for array in inputs], node.params)
-            _view(frame, result)[...] = value
+            made = node.op.evaluate([_view(frame, array) for array in inputs], node.params)
+            for result, value in zip(results, made, strict=True):
+                _view(frame, result)[...] = value
 
         if node.op is ENSURE:
-            result = program.share(inputs[0])
+            results = [program.share(inputs[0])]
             with program.when(program.read(inputs[1]), program.register(1)):
                 program.call_python(evaluate)
         else:
-            result = program.allocate(type)
+            results = [program.allocate(type) for type in types]
             program.call_python(evaluate)
-        return [result]
+        return results
 
     def _cond(self, node: Node) -> list[Array]:
         program = self._program

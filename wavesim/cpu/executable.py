@@ -66,7 +66,7 @@ class Executable:
             threads = min(program.most_threads, settings.current.get().threads or _CORES)
             if threads > _crew.size:
                 _crew.grow(threads, enter)
-        inputs = [x if x.flags.c_contiguous else np.ascontiguousarray(x) for x in inputs]
+        inputs = [x if x.flags.c_contiguous else x.copy() for x in inputs]
         outputs = [np.empty(*type) for type in self._types]
         self._pack(
             workspace.frame, 8 * frame.PROGRAM, self._code, 0, threads, *map(id, inputs + outputs)

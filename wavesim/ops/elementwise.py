@@ -2,6 +2,7 @@
 
 A rule takes a tangent or cotangent `g`, the result `r` and the inputs, and scales `g`. The Jacobian
 is diagonal, so one rule serves both modes; rules use differentiable ops, so every order follows.
+A complex cotangent `g` meets a tangent `t` as the real part of `g * t`, so no rule conjugates.
 """
 
 import math
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from wavesim.core import dtypes
 from wavesim.core.dispatch import apply, bind
 from wavesim.core.graph import Params, Type, Value
 from wavesim.core.op import Derivatives, Op, constant_of
@@ -33,12 +35,12 @@ class Elementwise(Op):
         template: str,
         *rules: Rule,
         cost: int = 1,
-        boolean: bool = False,
+        gives: Callable[[np.dtype], np.dtype] = np.dtype,
         neutral: tuple[float | None, ...] = (),
     ) -> None:
         super().__init__(name)
         self.function, self.template, self.rules = function, template, rules
-        self.cost, self.boolean = cost, boolean
+        self.cost, self.gives = cost, gives
         self.neutral = neutral  # Per input, the constant at which the result is the other input.
         self.differentiable = bool(rules)
 
@@ -48,8 +50,7 @@ class Elementwise(Op):
     def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
         shapes = {type.shape for type in types} - {()}
         shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
-        dtype = np.dtype(bool) if self.boolean else params.get("dtype", types[-1].dtype)
-        return (Type(shape, dtype),)
+        return (Type(shape, self.gives(params.get("dtype", types[-1].dtype))),)
 
     def simplify(self, inputs: Sequence[Value], params: Params) -> Value | None:
         if self is ALIAS:
@@ -63,7 +64,7 @@ class Elementwise(Op):
         self, inputs: Sequence[Tensor], tangents: Derivatives, params: Params
     ) -> tuple[Sequence[Tensor], Derivatives]:
         (result,) = bind(self, inputs, params)
-        if not self.rules or result.dtype.kind != "f":
+        if not self.rules or result.dtype.kind not in "fc":
             return (result,), (None,)
         with np.errstate(all="ignore"):
             terms = [
@@ -96,9 +97,10 @@ def convert(x: Tensor, dtype: np.dtype) -> Tensor:
 
 def scale(g: Tensor, slope: Tensor) -> Tensor:
     """`g * slope`, but zero wherever `g` is, even where the slope is infinite or NaN."""
-    slope = convert(slope, g.dtype)
+    dtype = dtypes.common(g.dtype, complex) if slope.dtype.kind == "c" else g.dtype
+    g, slope = convert(g, dtype), convert(slope, dtype)
     known = None if slope._value is None else constant_of(slope._value)
-    if slope.size == 1 < g.size or (known is not None and math.isfinite(known)):
+    if slope.size == 1 < g.size or (known is not None and np.isfinite(known)):
         return apply(MULTIPLY, g, slope)  # One factor for the whole array has no bad cells.
     return apply(SCALE, g, slope)
 
@@ -106,6 +108,16 @@ def scale(g: Tensor, slope: Tensor) -> Tensor:
 def _scaled(g: np.ndarray, slope: np.ndarray) -> np.ndarray:
     product = g * slope
     return np.where(g == 0, g.dtype.type(0), product) if np.isnan(product).any() else product
+
+
+def _converted(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return (x.real if dtype.kind == "f" else x).astype(dtype)
+
+
+def _joined(real: np.ndarray, imaginary: np.ndarray) -> np.ndarray:
+    result = np.empty(np.broadcast_shapes(real.shape, imaginary.shape), np.result_type(real, 1j))
+    result.real, result.imag = real, imaginary
+    return result
 
 
 def _call(name: str) -> Callable[..., Tensor]:
@@ -138,7 +150,7 @@ def _transcendental(name: str, *slopes: Callable[..., Tensor]) -> Elementwise:
 
 
 def _test(name: str, template: str) -> Elementwise:
-    return Elementwise(name, getattr(np, name), template, boolean=True)
+    return Elementwise(name, getattr(np, name), template, gives=lambda _: dtypes.BOOL)
 
 
 # C's remainder has the sign of the dividend and Python's that of the divisor.
@@ -150,7 +162,7 @@ _FLOORED = f"select({_WRAPS}, {_QUOTIENT} - 1, {_QUOTIENT})"
 # fmt: off
 ALIAS = Elementwise("alias", lambda x: x, "{0}", _same, cost=0)
 STOP_GRADIENT = Elementwise("stop_gradient", lambda x: x, "{0}", cost=0)
-CONVERT = Elementwise("convert", lambda x, dtype: x.astype(dtype), "convert({0}, {dtype})", _same)
+CONVERT = Elementwise("convert", _converted, "convert({0}, {dtype})", _same)
 WHERE = Elementwise("where", np.where, "select({0}, {1}, {2})", None,
                     lambda g, r, c, x, y: where(c, g, 0), lambda g, r, c, x, y: where(c, 0, g))
 SCALE = Elementwise("scale", _scaled, "select({0} == 0, {0}, {0} * {1})",
@@ -172,6 +184,15 @@ MAXIMUM = Elementwise("maximum", np.maximum, "select(({0} > {1}) | ({0} != {0}),
 MINIMUM = Elementwise("minimum", np.minimum, "select(({0} < {1}) | ({0} != {0}), {0}, {1})",
                       lambda g, r, x, y: _share(g, y, x), lambda g, r, x, y: _share(g, x, y))
 AND = Elementwise("bitwise_and", np.bitwise_and, "{0} & {1}")
+
+# Kernels see complex values as pairs of real ones, so these have no expression.
+COMPLEX = Elementwise("complex", _joined, "", _same, lambda g, *_: 1j * g,
+                      gives=lambda dtype: dtypes.common(dtype, complex))
+IMAG = Elementwise("imag", np.imag, "", lambda g, *_: -1j * g, gives=dtypes.real_part)
+CONJ = Elementwise("conj", np.conj, "", lambda g, *_: apply(CONJ, g))
+MAGNITUDE = Elementwise("magnitude", np.abs, "",
+                        _slope(lambda r, z: apply(CONJ, z) / where(r == 0, 1, r)),
+                        gives=dtypes.real_part)
 
 # These become array functions as they stand.
 PUBLIC = [
@@ -207,8 +228,9 @@ PUBLIC = [
     _transcendental("sinh", lambda r, x: _call("cosh")(x)),
     _transcendental("cosh", lambda r, x: _call("sinh")(x)),
     _transcendental("tanh", lambda r, x: (1 - r) * (1 + r)),
-    _transcendental("asinh", lambda r, x: 1 / _call("hypot")(x, 1)),
-    _transcendental("acosh", lambda r, x: 1 / sqrt((x - 1) * (x + 1))),
+    _transcendental("asinh", lambda r, x: 1 / (sqrt(1 + x * x) if x.dtype.kind == "c"
+                                               else _call("hypot")(x, 1))),
+    _transcendental("acosh", lambda r, x: 1 / (sqrt(x - 1) * sqrt(x + 1))),
     _transcendental("atanh", lambda r, x: 1 / ((1 - x) * (1 + x))),
     _transcendental("atan2", lambda r, y, x: x / (x * x + y * y),
                     lambda r, y, x: -y / (x * x + y * y)),

@@ -16,6 +16,8 @@ from wavesim.ops.movement import cut, permute, zero_padded
 class _Bilinear(Linear):
     """An op that is linear in each of its two inputs apart."""
 
+    has_real_weights = False
+
     def jvp(
         self, inputs: Sequence[Tensor], tangents: Derivatives, params: Params
     ) -> tuple[Sequence[Tensor], Derivatives]:
@@ -53,7 +55,11 @@ class _Correlate(_Bilinear):
 
         # An FFT would spread one NaN over the whole result.
         finite = all(np.isfinite(array).all() for array in arrays)
-        result = correlate(*arrays, mode="valid", method="auto" if finite else "direct")
+        x, window = (
+            arrays[0],
+            arrays[1].conj(),
+        )  # SciPy conjugates the window, and this op does not.
+        result = correlate(x, window, mode="valid", method="auto" if finite else "direct")
         return (result.astype(arrays[0].dtype, copy=False),)
 
     def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:

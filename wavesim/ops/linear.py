@@ -16,6 +16,7 @@ class Linear(Op):
     """An op that is linear in its first `operands` inputs together; the rest only steer it."""
 
     operands: int | None = None  # All of them.
+    has_real_weights = True  # Whether it acts on real and imaginary parts apart.
 
     def transpose(
         self, g: Tensor, inputs: Sequence[Tensor], position: int, params: Params

@@ -46,7 +46,7 @@ class Reduction(Op):
 class _Sum(Reduction, Linear):
     def accumulator(self, dtype: np.dtype) -> np.dtype:
         # A float32 sum over a grid would lose most of its digits.
-        return np.dtype(np.float64) if dtype.kind == "f" else dtype
+        return np.promote_types(dtype, np.float64) if dtype.kind in "fc" else dtype
 
     def identity(self, dtype: np.dtype) -> Any:
         return 0

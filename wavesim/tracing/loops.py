@@ -99,7 +99,7 @@ def scan(
         for leaf in leaves:
             # Adding to zeros, unlike writing, leaves the cotangent as it is on the way back.
             def write(ys: Tensor, y: Tensor = leaf) -> Tensor:
-                return apply(SCATTER, ys, y, row, add=y.dtype.kind == "f")
+                return apply(SCATTER, ys, y, row, add=y.dtype.kind in "fc")
 
             trip.add_carry(Type((count, *leaf.shape), leaf.dtype), write)
 

@@ -73,8 +73,8 @@ class range(CompiledIterable):
 
 def _is_numeric(leaf: Any) -> bool:
     if isinstance(leaf, np.ndarray | np.generic):
-        return leaf.dtype.kind in "biuf"
-    return isinstance(leaf, Tensor | int | float)
+        return leaf.dtype.kind in "biufc"
+    return isinstance(leaf, Tensor | int | float | complex)
 
 
 class _Name:

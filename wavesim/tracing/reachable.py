@@ -91,6 +91,8 @@ class Reachable:
         self._seen[id(item)] = item
         if isinstance(item, Operand):
             self.operands.append((name, item))
+            if hasattr(item, "trainable"):
+                self.slots.append((f"{name}.trainable", item, "trainable"))
         elif isinstance(item, np.ndarray):
             if item.flags.writeable or item.base is not None:
                 self.arrays.append((name, item))

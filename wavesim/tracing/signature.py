@@ -31,7 +31,7 @@ class _Identity:
 
 
 def is_run_time(leaf: Any) -> bool:
-    return isinstance(leaf, Tensor | float | np.ndarray | np.floating)
+    return isinstance(leaf, Tensor | float | complex | np.ndarray | np.inexact)
 
 
 def classify(leaves: Sequence[Any]) -> tuple[list[Hashable], list[Any]]:
@@ -43,8 +43,8 @@ def classify(leaves: Sequence[Any]) -> tuple[list[Hashable], list[Any]]:
         if kind is Tensor:
             keys.append((leaf.shape, leaf.dtype, leaf.weak))
             values.append(leaf)
-        elif kind is float:
-            keys.append(float)
+        elif kind is float or kind is complex:
+            keys.append(kind)
             values.append(leaf)
         elif kind is Variable:
             keys.append(id(leaf))  # The trace keeps its arguments alive.

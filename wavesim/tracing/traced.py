@@ -68,9 +68,9 @@ class Traced:
         given = [leaf for leaf in leaves if is_run_time(leaf)]
         for place, (leaf, value) in enumerate(zip(given, values, strict=True)):
             array = value if type(value) is Tensor else np.asarray(value)
-            weak = type(value) is float or getattr(value, "weak", False)
+            weak = type(value) in (float, complex) or getattr(value, "weak", False)
             inputs.append(trace.input(Type(array.shape, array.dtype), weak))
-            if isinstance(leaf, float | np.floating):
+            if isinstance(leaf, float | complex | np.inexact):
                 self._floats[trace.lift(inputs[-1])] = place
                 trace.floats[trace.lift(inputs[-1])] = value
         return inputs
