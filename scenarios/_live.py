@@ -22,7 +22,8 @@ class LivePond:
     def __init__(self, speed: np.ndarray, *, cell: float, damping: float, dt: float) -> None:
         self.grid = pde.Grid(shape=speed.shape, spacing=cell, order=4, dtype=ws.float32)
         self.state = {name: ws.zeros(speed.shape, dtype=ws.float32) for name in ("u", "ut")}
-        self.size = tuple(max(round(WINDOW * n / max(speed.shape)), 2) for n in speed.shape)
+        width, height = (max(round(WINDOW * n / max(speed.shape)), 2) for n in speed.shape)
+        self.size = width, height
         wave = pde.Wave(self.grid, speed=speed, damping=damping)
         simulation, steps = pde.Simulation(wave, dt=dt), round(FRAME / dt)
         self._advance = ws.function(lambda state: simulation.run(state, steps=steps).state)

@@ -7,6 +7,7 @@ from wavesim.plot.movies import animate, painter
 from wavesim.plot.records import gather, spacetime, traces
 from wavesim.plot.sheets import figure, stills
 from wavesim.plot.styles import Colors
+from wavesim.plot.summaries import describe
 from wavesim.plot.water import Water
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Water",
     "animate",
     "compare",
+    "describe",
     "field",
     "figure",
     "gather",

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
-from matplotlib.ticker import MaxNLocator
+from matplotlib.colors import Normalize, is_color_like
 
 from wavesim.errors import ShapeError
 from wavesim.plot.errors import PlotError
@@ -38,6 +37,8 @@ def vectors(
     slice of a 3-D field shows the part that lies in its plane. One `color` suits a drawing on top
     of a picture. The other arguments are those of `field`.
     """
+    if color is not None and not is_color_like(color):
+        raise PlotError(f"color must be one colour, such as 'black', not {color!r}.")
     parts = _centred(components, axes, name=name, units=units, time=time, at=at, y_down=y_down)
     plane = parts[0]
     if len(plane.axes) != 2:
@@ -76,14 +77,14 @@ def _draw_arrows(
         *([] if "color" in tint else [np.hypot(u, v)]),
         angles="xy",
         pivot="middle",
+        minlength=0,
         scale_units="width",
         scale=u.shape[1] / 1.2,
         width=0.13 / max(u.shape[1], 12),
         **tint,
     )
     if "color" in tint:
-        ticks = MaxNLocator(2, steps=[1, 2, 5]).tick_values(0, peak)
-        length = ticks[ticks <= peak][-1]
+        length = float(f"{peak:.1g}")
         text = literal(f"{length:g} {plane.units.get(plane.name, '')}")
         ax.quiverkey(arrows, 0.97, 1.03, length / peak, text, labelpos="W", color="black")
 

@@ -42,11 +42,11 @@ def write_gif(pictures: Iterator[np.ndarray], path: Path, fps: float, colors: np
             changes = indices if shown is None else np.where(indices == shown, _UNCHANGED, indices)
             # Delays are whole hundredths of a second. Rounding the clock keeps the mean rate true.
             delay = 10 * (round((number + 1) * ticks) - round(number * ticks))
-            file.writelines(
-                GifImagePlugin.getdata(
-                    Image.fromarray(changes), duration=delay, transparency=_UNCHANGED, disposal=1
-                )
+            blocks = GifImagePlugin.getdata(
+                Image.fromarray(changes), duration=delay, transparency=_UNCHANGED, disposal=1
             )
+            file.writelines(blocks)
+            blocks.clear()  # Pillow keeps this list in a cycle, until the next full collection
             shown = indices
         file.write(b";")
 
@@ -91,7 +91,7 @@ def write_mp4(pictures: Iterator[np.ndarray], path: Path, fps: float) -> None:
             subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log) as encoder,
         ):
             assert encoder.stdin is not None
-            encoder.stdin.writelines(map(np.ndarray.tobytes, itertools.chain([first], pictures)))
+            encoder.stdin.writelines(picture.data for picture in itertools.chain([first], pictures))
         if encoder.returncode:
             log.seek(0)
             reason = " ".join(log.read().decode(errors="replace").split())

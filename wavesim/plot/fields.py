@@ -83,7 +83,9 @@ def slices(
         for axis, upright in zip(reversed(volume), (False, True, True), strict=True)
     ]
     shader = fit_style(style, *planes)
-    panels = given_axes(ax, 1, 3, (13.0, 4.0))
+    widths = [np.divide(*plane.picture_size) for plane in planes]
+    height = min(3.6, 10.5 / sum(widths))
+    panels = given_axes(ax, 1, 3, (height * sum(widths) + 3.6, height + 0.9), width_ratios=widths)
     for panel, plane in zip(panels, planes, strict=True):
         draw_frame(panel, plane, shader, 0)
         panel.set_title(plane.caption(0))

@@ -17,6 +17,11 @@ def literal(text: object) -> str:
     return str(text).strip().replace("$", r"\$")
 
 
+def plain(text: str) -> str:
+    """The text that `literal` was given, on one line."""
+    return " ".join(text.replace(r"\$", "$").splitlines())
+
+
 def as_array(values: Any) -> np.ndarray:
     """An array of numbers, in which masked ones are NaN."""
     if isinstance(values, SavedFrames):

@@ -1,27 +1,23 @@
-"""Movies. Matplotlib draws the axes once, and each frame is then painted into them."""
+"""Movies, written to a file or painted a frame at a time."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import matplotlib.style
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_rgb
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from wavesim.plot.encoders import write_gif, write_mp4
 from wavesim.plot.errors import PlotError
 from wavesim.plot.notebook import PicturePath
-from wavesim.plot.panels import LINE_COLOR, color_scale, draw_line, fit_style, lay_out, require_even
+from wavesim.plot.panels import LINE_COLOR, fit_style, require_even
+from wavesim.plot.screen import pictures
 from wavesim.plot.series import Series
-from wavesim.plot.styles import Shader, Style
+from wavesim.plot.styles import Style
 from wavesim.storage import PathLike, atomic_path
 
-_DPI = 100
-_MARGIN = 200  # pixels of room for labels, of which the unused part is cropped
-_PADDING = 10
 _LARGEST_SIDE = 8192
 
 
@@ -63,11 +59,11 @@ def animate(
     # A GIF's palette has room only for the default style's black on white.
     with atomic_path(path) as temporary, matplotlib.style.context("default"):
         if suffix == ".mp4":
-            write_mp4(_pictures(series, shader, shader.palette(255)), temporary, fps)
+            write_mp4(pictures(series, shader, shader.palette(255)), temporary, fps)
         else:
             palette = shader.palette(shader.gif_levels)
             colors = np.concatenate([palette[:, :3], _fade("black", 32), _fade(LINE_COLOR, 16)])
-            write_gif(_pictures(series, shader, palette), temporary, fps, colors)
+            write_gif(pictures(series, shader, palette), temporary, fps, colors)
     return PicturePath(path)
 
 
@@ -103,44 +99,3 @@ def painter(
 def _fade(color: str, steps: int) -> np.ndarray:
     """The colours that smooth the edge of a stroke on white."""
     return np.linspace(255 * np.array(to_rgb(color)), (255, 255, 255), steps).astype(np.uint8)
-
-
-def _pictures(series: Series, shader: Shader, palette: np.ndarray) -> Iterator[np.ndarray]:
-    """Each whole picture of the movie, as RGBA bytes of an even width and height."""
-    width, height = series.picture_size
-    page = np.array([width, height]) + 2 * _MARGIN
-    figure = Figure(figsize=tuple(page / _DPI), dpi=_DPI)
-    canvas = FigureCanvasAgg(figure)
-    ax = figure.add_axes(tuple(np.divide([_MARGIN, _MARGIN, width, height], [*page, *page])))
-    line = None
-    if len(series.axes) == 1:
-        line = draw_line(ax, series, shader, 0)
-        line.set_animated(True)
-    else:
-        lay_out(ax, series)
-    if (scale := color_scale(series, shader)) is not None:
-        bar = ax.inset_axes((1 + 14 / width, 0, 16 / width, 1))
-        figure.colorbar(scale, cax=bar, label=series.value_label)
-    caption = ax.set_title(series.caption(len(series) - 1), animated=True)
-    canvas.draw()
-
-    left, bottom, right, top = ax.get_tightbbox().padded(_PADDING).extents  # type: ignore[union-attr]
-    crop = _even_span(page[1] - top, page[1] - bottom, page[1]), _even_span(left, right, page[0])
-    pixels = np.asarray(canvas.buffer_rgba())
-    background = pixels[crop].copy()
-    for index in range(len(series)):
-        pixels[crop] = background
-        if line is None:
-            pixels[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN] = shader.paint(series.image(index), palette)
-        else:
-            line.set_ydata(series[index])
-            ax.draw_artist(line)
-        caption.set_text(series.caption(index))
-        for artist in (caption, *ax.spines.values()):
-            ax.draw_artist(artist)
-        yield pixels[crop].copy()
-
-
-def _even_span(start: float, stop: float, size: int) -> slice:
-    first = max(int(start), 0)
-    return slice(first, first + (min(int(stop), size) - first) // 2 * 2)

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
 from wavesim.plot.errors import PlotError
@@ -17,7 +18,6 @@ from wavesim.plot.styles import Colors, Shader, Style
 
 LINE_COLOR = "#1b6690"
 _PIXELS_PER_INCH = 125  # of a panel's picture
-_LAYER = 0  # where images lie, under any lines and arrows
 
 
 def fit_style(style: Style | None, *series: Series) -> Shader:
@@ -45,15 +45,22 @@ def sheet_layout(series: Series, count: int, *, bars: int) -> tuple[int, int, tu
     columns = math.ceil(count / rows)
     rows = math.ceil(count / columns)
     bars = min(bars, columns) if len(series.axes) == 2 else 0
-    return rows, columns, (columns * width + 0.7 + bars, rows * (height + 0.3) + 0.5)
+    return rows, columns, (columns * (width + 0.25) + 0.7 + 1.1 * bars, rows * (height + 0.3) + 0.5)
 
 
-def given_axes(ax: Any, rows: int, columns: int, size: tuple[float, float]) -> list[Axes]:
+def page_layout() -> ConstrainedLayoutEngine:
+    """Packs panels of a fixed shape closely, and leaves room at the edges for their labels."""
+    return ConstrainedLayoutEngine(compress=True, w_pad=0.08, h_pad=0.08)
+
+
+def given_axes(
+    ax: Any, rows: int, columns: int, size: tuple[float, float], **layout: Any
+) -> list[Axes]:
     """The user's axes, or those of a new figure that `pyplot.show` and notebooks display."""
     if ax is None:
         from matplotlib import pyplot
 
-        _, ax = pyplot.subplots(rows, columns, figsize=size, layout="compressed")
+        _, ax = pyplot.subplots(rows, columns, figsize=size, layout=page_layout(), **layout)
     panels = list(np.ravel(ax))
     if len(panels) != rows * columns or not all(isinstance(panel, Axes) for panel in panels):
         raise PlotError(
@@ -79,7 +86,7 @@ def draw_frame(ax: Axes, series: Series, shader: Shader, index: int) -> None:
             ax.imshow(image, extent=series.extent, origin="upper", aspect="auto", **colors)
         else:
             x, y = (cell_edges(*axis) for axis in series.axes.items())
-            ax.pcolormesh(x, y, series[index].T, rasterized=True, zorder=_LAYER, **colors)
+            ax.pcolormesh(x, y, series[index].T, rasterized=True, zorder=0, **colors)
     lay_out(ax, series)
 
 

@@ -59,14 +59,12 @@ def traces(
     time_name, clock = _clock(series)
 
     (ax,) = given_axes(ax, 1, 1, (7.5, min(max(3.6, 0.4 * count * stacked), 10.0)))
+    color = LINE_COLOR if stacked else None
     for probe, label in enumerate(names):
-        color = LINE_COLOR if stacked and not probe and not ax.lines else None
-        if stacked and probe:
-            color = ax.lines[-1].get_color()  # type: ignore[assignment]
         rise = probe * gap
         (line,) = ax.plot(clock, values[:, probe] + rise, color=color, label=label, linewidth=1.2)
         if dots is not None:
-            ax.scatter(clock, dots[:, probe] + rise, 6, line.get_color(), alpha=0.3, linewidths=0)
+            ax.scatter(clock, dots[:, probe] + rise, 8, color=line.get_color(), alpha=0.3, lw=0)
     ax.set(xlabel=series.label(time_name), ylabel=series.value_label, xmargin=0, axisbelow=True)
     ax.grid(color="0.9")
     if stacked:
@@ -136,9 +134,9 @@ def gather(
         label += f" \N{MULTIPLICATION SIGN} $t^{{{gain:g}}}$"
     sheet = _sheet(series, values, label, y_down=True)
     if style is None:
-        sizes = np.abs(values[np.isfinite(values)])
-        clip = np.percentile(sizes, _GATHER_PERCENTILE) or max(map(abs, sheet.value_range))
-        style = Colors(cmap="gray_r", limits=(-(clip or 1.0), clip or 1.0), missing="tab:red")
+        peak = max(map(abs, sheet.value_range)) or 1.0
+        clip = np.percentile(np.abs(values[np.isfinite(values)]), _GATHER_PERCENTILE) or peak
+        style = Colors(cmap="gray_r", limits=(-clip, clip), missing="tab:red")
     if not wiggle:
         return _draw_sheet(ax, sheet, style, colorbar)
 
@@ -167,7 +165,7 @@ def _columns(records: Any, *, axes: Any = None, **options: Any) -> Series:
         )
     if isinstance(records, SavedField) and records.ndim == 1:
         options["name"] = options.get("name") or records.name
-        options["units"] = {**getattr(records, "units", {}), **(options.get("units") or {})}
+        options["units"] = {**records.units, **(options.get("units") or {})}
         if options.get("times") is None:
             options["times"] = records.times
     if records.ndim == 1:
@@ -186,6 +184,8 @@ def _sheet(series: Series, values: np.ndarray, label: str, *, y_down: bool) -> S
     """Lines through time as one plane, in order of position."""
     ((axis, positions),), (time_name, clock) = series.axes.items(), _clock(series)
     order = np.argsort(positions)
+    if not np.diff(positions[order]).all():
+        raise PlotError(f"Two columns share a position on {axis!r}. Leave axes out to number them.")
     axes = {axis: positions[order], time_name: clock}
     sheet = Series.single(values.T[order], axes=axes, units=series.units, y_down=y_down)
     sheet.value_label = label

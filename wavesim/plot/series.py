@@ -47,7 +47,7 @@ class Series:
             raise PlotError(f'units is a dict by name, as in {{"x": "m"}}, not {units!r}.')
         self.units = dict(units or {})
         if isinstance(frames, SavedField):
-            self.units = {**getattr(frames, "units", {}), **self.units}
+            self.units = {**frames.units, **self.units}
             name = frames.name if name is None else name
             times = frames.times if times is None else times
             axes = frames.axes if axes is None else axes

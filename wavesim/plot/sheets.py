@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from wavesim.plot.errors import PlotError
 from wavesim.plot.notebook import PicturePath
-from wavesim.plot.panels import add_colorbar, draw_frame, fit_style, sheet_layout
+from wavesim.plot.panels import add_colorbar, draw_frame, fit_style, page_layout, sheet_layout
 from wavesim.plot.series import Series
 from wavesim.plot.styles import Style
 from wavesim.storage import PathLike, atomic_path
@@ -30,7 +30,7 @@ def figure(path: PathLike, *, size: tuple[float, float] = (10.0, 4.0)) -> Iterat
     suffix = Path(path).suffix.lower()[1:]
     if suffix not in FigureCanvasBase.get_supported_filetypes():
         raise PlotError(f"Cannot write a picture to {path}. End its name in .png, .svg or .pdf.")
-    sheet = Figure(figsize=size, layout="compressed")
+    sheet = Figure(figsize=size, layout=page_layout())
     yield sheet
     with atomic_path(path) as temporary:
         sheet.savefig(temporary, format=suffix)

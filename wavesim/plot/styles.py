@@ -123,18 +123,21 @@ def value_range(series: Sequence[Series]) -> tuple[float, float]:
 
 def _limits(series: Sequence[Series], percentile: float | None) -> tuple[float, float]:
     low, high = value_range(series)
-    peak = max(-low, high)
-    signed = min(-low, high) > _ROUND_OFF * peak
     if percentile is not None and percentile < 100 and (sample := _sample(series)).size:
-        if signed:
-            peak = float(np.percentile(np.abs(sample), percentile)) or peak
-        else:
-            inner = np.percentile(sample, [50 - percentile / 2, 50 + percentile / 2]).tolist()
-            low, high = inner if inner[0] < inner[1] else (low, high)
-    if signed:
+        inner = np.percentile(sample, [50 - percentile / 2, 50 + percentile / 2]).tolist()
+        if _is_signed(*inner) or _is_signed(low, high):
+            peak = float(np.percentile(np.abs(sample), percentile))
+            inner = [-peak, peak]
+        low, high = inner if inner[0] < inner[1] else (low, high)
+    peak = max(-low, high)
+    if _is_signed(low, high):
         return -peak, peak
     margin = 0.0 if low < high else (peak or 1.0)
     return low - margin, high + margin
+
+
+def _is_signed(low: float, high: float) -> bool:
+    return min(-low, high) > _ROUND_OFF * max(-low, high)
 
 
 def _sample(series: Sequence[Series]) -> np.ndarray:
