@@ -34,7 +34,7 @@ class StagedResult:
     def report(self) -> str:
         """A line for each stage, with its loss before and after."""
         return "\n".join(
-            f"Stage {stage!r}: the loss went from {result.history[0]:.4g} to {result.loss:.4g} "
+            f"At {stage!r}, the loss went from {result.history[0]:.4g} to {result.loss:.4g} "
             f"in {len(result.history) - 1} iterations."
             for stage, result in zip(self.stages, self.results, strict=True)
         )
