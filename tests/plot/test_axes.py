@@ -101,9 +101,9 @@ def test_masked_values_are_missing_and_complex_ones_are_magnitudes(ax):
 def test_a_saved_volume_is_sliced_at_a_time_and_a_place(ax, saved):
     plot.field(saved["u"], ax=ax, time=0.51, at={"y": 11.2})
     assert value_at(ax, 4, 1.5) == pytest.approx(5411.15)
-    assert (ax.get_title(), ax.get_ylabel()) == ("t = 0.5 s, y = 11", "z (km)")
+    assert (ax.get_title(), ax.get_ylabel()) == ("t = 0.50 s, y = 11", "z (km)")
     assert bar_labels(ax) == ["u (Pa)"]
-    assert plot.field(saved["u"], ax=ax).get_title() == "t = 1.5 s, z = 1 km"
+    assert plot.field(saved["u"], ax=ax).get_title() == "t = 1.50 s, z = 1 km"
 
 
 def test_three_slices_meet_at_a_point_on_one_scale():

@@ -93,6 +93,23 @@ def test_missing_values_are_grey_and_flat_fields_draw(tmp_path, style):
     assert first.tolist() == last.tolist() != missing.tolist()
 
 
+@pytest.mark.parametrize("style", [Colors(), Water()])
+def test_a_run_that_nearly_overflowed_draws_as_any_other(tmp_path, style):
+    frames = np.linspace(-1.5, 1.5, 24, dtype=np.float32).reshape(2, 4, 3)
+    plain, huge = (
+        [centre_color(p) for p in read(animate(frames * scale, tmp_path / "a.gif", style=style))]
+        for scale in (1.0, 2.0**127)
+    )
+    np.testing.assert_allclose(huge, plain, atol=2)
+
+
+def test_the_clock_runs_above_the_picture(tmp_path):
+    first, second, third = read(animate(np.ones((3, 4, 4)), tmp_path / "a.gif", times=[1, 8, 1]))
+    rows, _ = np.nonzero((first != second).any(axis=-1))
+    assert 5 < rows.min() < rows.max() < 30
+    np.testing.assert_array_equal(third, first)
+
+
 def test_a_line_rises_with_its_values(tmp_path):
     frames = np.multiply.outer([0.0, 1.0, 3.0], np.ones(50))
     pictures = read(animate(frames, tmp_path / "a.gif"))

@@ -121,7 +121,7 @@ def _centred(components: Sequence[Any], axes: Any, **options: Any) -> list[Serie
     shape = tuple(len(along) for _, along in beside)
     values = []
     for k, whole in enumerate(wholes):
-        part = whole[0]
+        part = whole[0].astype(float)
         if part.shape[k] == shape[k] + 1:
             part = (np.delete(part, 0, k) + np.delete(part, -1, k)) / 2
         if part.shape != shape:
@@ -129,7 +129,8 @@ def _centred(components: Sequence[Any], axes: Any, **options: Any) -> list[Serie
         values.append(part)
     first = wholes[0]
     name = options["name"] or "magnitude"
-    units = {**first.units, name: first.units.get(first.name, ""), **(options["units"] or {})}
+    units = {key: unit for whole in wholes for key, unit in whole.units.items()}
+    units |= {name: units.get(first.name, ""), **(options["units"] or {})}
     options |= {"name": name, "units": units, "axes": dict(beside) if axes is None else axes}
     if isinstance(parts[0], SavedField):
         options["time"] = first.time(0)

@@ -1,6 +1,7 @@
 """Users' values, coordinates and text, as Matplotlib should get them."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,13 @@ def literal(text: object) -> str:
 def plain(text: str) -> str:
     """The text that `literal` was given, on one line."""
     return " ".join(text.replace(r"\$", "$").splitlines())
+
+
+def number(value: Any, name: str, low: float, high: float) -> float:
+    """An option's value, checked to be a number from `low` to `high`."""
+    if not isinstance(value, Real) or not low <= float(value) <= high:
+        raise PlotError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
+    return float(value)
 
 
 def as_array(values: Any) -> np.ndarray:

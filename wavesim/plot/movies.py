@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from wavesim.plot.encoders import write_gif, write_mp4
 from wavesim.plot.errors import PlotError
+from wavesim.plot.inputs import number
 from wavesim.plot.notebook import PicturePath
 from wavesim.plot.panels import LINE_COLOR, fit_style, require_even
 from wavesim.plot.screen import pictures
@@ -51,8 +52,7 @@ def animate(
     suffix = Path(path).suffix.lower()
     if suffix not in (".gif", ".mp4"):
         raise PlotError(f"Cannot write a movie to {path}. End its name in .gif or .mp4.")
-    if not 0.01 <= fps <= 1000:
-        raise PlotError(f"fps must be from 0.01 to 1000, not {fps}.")
+    fps = number(fps, "fps", 0.01, 1000)
     series = Series(frames, name=name, times=times, axes=axes, units=units, at=at, y_down=y_down)
     require_even(series)
     shader = fit_style(style, series)

@@ -82,11 +82,11 @@ def draw_frame(ax: Axes, series: Series, shader: Shader, index: int) -> None:
     else:
         colors: dict[str, Any] = {"cmap": shader.colormap, "norm": Normalize(*shader.limits)}
         if all(map(is_even, series.axes.values())):
-            image = series.image(index)
+            image = series.image(index).astype(float)
             ax.imshow(image, extent=series.extent, origin="upper", aspect="auto", **colors)
         else:
             x, y = (cell_edges(*axis) for axis in series.axes.items())
-            ax.pcolormesh(x, y, series[index].T, rasterized=True, zorder=0, **colors)
+            ax.pcolormesh(x, y, series[index].T.astype(float), rasterized=True, zorder=0, **colors)
     lay_out(ax, series)
 
 

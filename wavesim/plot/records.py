@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from wavesim.errors import ShapeError
 from wavesim.plot.errors import PlotError
-from wavesim.plot.inputs import as_array, as_frames, literal
+from wavesim.plot.inputs import as_array, as_frames, literal, number
 from wavesim.plot.panels import LINE_COLOR, add_colorbar, draw_frame, fit_style, given_axes, lay_out
 from wavesim.plot.series import Series
 from wavesim.plot.styles import Colors, Style
@@ -51,7 +51,8 @@ def traces(
         raise ShapeError(f"The records have shape {values.shape}, and observed has {dots.shape}.")
     names = [f"probe {probe}" for probe in range(count)]
     if labels is not None:
-        names = [literal(label) for label in ([labels] if isinstance(labels, str) else labels)]
+        given = labels if np.iterable(labels) and not isinstance(labels, str) else [labels]
+        names = [literal(f"{n:g}" if isinstance(n, float | np.floating) else n) for n in given]
         if len(names) != count:
             raise ShapeError(f"There are {count} probes and {len(names)} labels. Give each one.")
     low, high = series.value_range
@@ -73,7 +74,9 @@ def traces(
         ax.set_yticks(middle + gap * rows, [names[row] for row in rows])
         ax.set_ylabel(", ".join(filter(None, [series.value_label, f"rows {gap:g} apart"])))
     elif (labels is not None or count > 1) and count <= _LONGEST_LEGEND:
-        ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        # Left to itself, Matplotlib drops a name that starts with an underscore.
+        named = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
+        ax.legend(handles=named, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax
 
 
@@ -126,8 +129,7 @@ def gather(
     The other arguments are those of `traces` and `field`.
     """
     series = _columns(records, times=times, axes=axes, name=name or "amplitude", units=units)
-    if not 0 <= gain <= 10:
-        raise PlotError(f"gain is a power of time from 0 to 10, not {gain}.")
+    gain = number(gain, "gain, a power of time,", 0, 10)
     values, label = series.whole(), series.value_label
     if gain:
         values = values * np.abs(_clock(series)[1])[:, None] ** gain

@@ -145,10 +145,16 @@ class Series:
 
     @cached_property
     def _time_format(self) -> str:
-        """Just enough decimals to tell frames apart, so that a running clock stays steady."""
+        """One form for every frame, so that a running clock stays steady, and exact if it can be."""
         times = np.zeros(1) if self.times is None else self.times
         step = np.ptp(times) / max(len(times) - 1, 1)
-        return f".{max(0, int(np.ceil(0.3 - np.log10(step))))}f" if 1e-4 < step < 1e5 else ".5g"
+        if not 1e-4 < step < 1e5:
+            return ".6g"
+        fewest = max(0, int(np.ceil(0.3 - np.log10(step))))
+        for decimals in range(fewest, fewest + 3):
+            if np.abs(times.round(decimals) - times).max() < 1e-5 * step:
+                return f".{decimals}f"
+        return f".{fewest + 1}f"
 
     @cached_property
     def value_range(self) -> tuple[float, float]:
@@ -193,5 +199,6 @@ def _cuts(axes: Mapping[str, np.ndarray], at: Mapping[str, float], rank: int) ->
             "and leave at least one to draw."
         )
     cuts = {axis: nearest(axis, axes[axis], place) for axis, place in at.items()}
-    uncut = sorted((axis for axis in axes if axis not in cuts), key=lambda a: a not in ("x", "y"))
+    # A saved field numbers the axes that are not the grid's, such as that of its components.
+    uncut = sorted((axis for axis in axes if axis not in cuts), key=lambda a: "_index" in str(a))
     return cuts | {axis: len(axes[axis]) // 2 for axis in uncut[rank:]}

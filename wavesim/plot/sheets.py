@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from wavesim.plot.errors import PlotError
+from wavesim.plot.inputs import number
 from wavesim.plot.notebook import PicturePath
 from wavesim.plot.panels import add_colorbar, draw_frame, fit_style, page_layout, sheet_layout
 from wavesim.plot.series import Series
@@ -53,8 +54,7 @@ def stills(
 
     The path is as for `figure`, and the other arguments are those of `animate`.
     """
-    if not 1 <= count <= _MOST_STILLS:
-        raise PlotError(f"count must be from 1 to {_MOST_STILLS}, not {count}.")
+    count = round(number(count, "count", 1, _MOST_STILLS))
     series = Series(frames, name=name, times=times, axes=axes, units=units, at=at, y_down=y_down)
     shader = fit_style(style, series)
     indices = series.spread(count)

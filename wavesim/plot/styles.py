@@ -10,6 +10,7 @@ from matplotlib.colors import Colormap, is_color_like
 from PIL import Image
 
 from wavesim.plot.errors import PlotError
+from wavesim.plot.inputs import coordinates, number
 from wavesim.plot.series import Series
 
 MISSING_COLOR = "0.5"
@@ -78,18 +79,20 @@ class Colors:
     missing: str = MISSING_COLOR
 
     def __post_init__(self) -> None:
-        if not isinstance(self.cmap, Colormap | None) and self.cmap not in matplotlib.colormaps:
-            raise PlotError(f"Matplotlib has no colour map {self.cmap!r}. Try 'viridis' or 'RdBu'.")
-        if (limits := self.limits) is not None and not (
-            np.shape(limits) == (2,) and -np.inf < limits[0] < limits[1] < np.inf
+        if (
+            not isinstance(self.cmap, Colormap | None)
+            and str(self.cmap) not in matplotlib.colormaps
         ):
-            raise PlotError(f"limits must be two finite numbers, the lower first, not {limits}.")
-        if self.percentile is not None and limits is not None:
-            raise PlotError("Give limits or a percentile, but not both.")
-        if self.percentile is not None and not 1 < self.percentile <= 100:
-            raise PlotError(
-                f"percentile must be above 1 and at most 100, such as 99, not {self.percentile}."
-            )
+            raise PlotError(f"Matplotlib has no colour map {self.cmap!r}. Try 'viridis' or 'RdBu'.")
+        if self.limits is not None:
+            limits = coordinates(self.limits, "limits")
+            if limits.shape != (2,) or limits[0] >= limits[1]:
+                raise PlotError(f"limits must be two numbers, the lower first, not {self.limits}.")
+            object.__setattr__(self, "limits", tuple(limits.tolist()))
+        if self.percentile is not None:
+            number(self.percentile, "percentile", 1, 100)
+            if self.limits is not None:
+                raise PlotError("Give limits or a percentile, but not both.")
         if not is_color_like(self.missing):
             raise PlotError(f"missing must be a colour, such as 'white', not {self.missing!r}.")
 
@@ -98,13 +101,20 @@ class Colors:
         low, high = _limits(series, self.percentile) if self.limits is None else self.limits
 
         def tones(image: np.ndarray) -> np.ndarray:
-            with np.errstate(over="ignore"):
-                scaled = (image - low) / (high - low)
+            scaled = np.clip(shares(image, low, high - low), 0, 1)
             # Enlarging shows each cell as it is, and reducing averages.
-            return resize(np.clip(scaled, 0, 1), series[0].picture_size, Image.Resampling.BOX)
+            return resize(scaled, series[0].picture_size, Image.Resampling.BOX)
 
         cmap = matplotlib.colormaps.get_cmap(self.cmap or ("RdBu_r" if low == -high else "viridis"))
         return Shader(tones, cmap.with_extremes(bad=self.missing), (low, high))
+
+
+def shares(values: np.ndarray, origin: float, span: float) -> np.ndarray:
+    """How far values lie above `origin`, in units of `span`."""
+    if not 1e-30 < span < 1e30:  # as in a run that blew up, where float32 would overflow
+        values = values.astype(float)
+    with np.errstate(over="ignore"):
+        return (values - origin) / span
 
 
 def resize(values: np.ndarray, size: tuple[int, int], method: Image.Resampling) -> np.ndarray:

@@ -8,7 +8,7 @@ from PIL import Image
 
 from wavesim.plot.errors import PlotError
 from wavesim.plot.series import Series
-from wavesim.plot.styles import MISSING_COLOR, SAMPLE_FRAMES, Shader, resize, value_range
+from wavesim.plot.styles import MISSING_COLOR, SAMPLE_FRAMES, Shader, resize, shares, value_range
 
 # From shadow, through the water's own green and the reflected sky, to the sun.
 _COLORMAP = LinearSegmentedColormap.from_list(
@@ -51,7 +51,7 @@ class Water:
         (low, high), size = value_range(series), series[0].picture_size
 
         def slopes(image: np.ndarray) -> tuple[np.ndarray, ...]:
-            height = (image - (low + high) / 2) / (high - low or 1.0)
+            height = shares(image, (low + high) / 2, high - low or 1.0)
             with np.errstate(invalid="ignore"):
                 return np.gradient(resize(height, size, Image.Resampling.BICUBIC))
 
