@@ -145,7 +145,7 @@ class Series:
 
     @cached_property
     def _time_format(self) -> str:
-        """One form for every frame, so that a running clock stays steady, and exact if it can be."""
+        """One form for all frames, so that the clock stays steady. It is exact if it can be."""
         times = np.zeros(1) if self.times is None else self.times
         step = np.ptp(times) / max(len(times) - 1, 1)
         if not 1e-4 < step < 1e5:
