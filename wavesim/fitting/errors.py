@@ -1,5 +1,9 @@
 """What a fit raises, and what it takes for a failed trial."""
 
+import inspect
+from collections.abc import Callable
+from typing import Any
+
 from wavesim.errors import WavesimError
 
 
@@ -10,3 +14,20 @@ class FitError(WavesimError, ValueError):
 # Values that a model refuses, such as an unstable speed, raise one of these. Once the start has
 # been evaluated the program is known to be sound, so they only mean that a step went too far.
 FAILED_TRIAL = (ArithmeticError, ValueError)
+
+
+def check_call(function: Callable[..., Any], names: list[str]) -> None:
+    """Raise unless `function` takes these parameters by keyword, and needs no others."""
+    if not callable(function):
+        raise FitError(f"Pass the function itself, not a {type(function).__name__}.")
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except ValueError:  # Some built-in functions have none.
+        return
+    try:
+        signature.bind(**dict.fromkeys(names))
+    except TypeError as error:
+        raise FitError(
+            f"The function is called with the parameters {names} by keyword, but it takes "
+            f"{list(signature.parameters)}: {error}."
+        ) from None

@@ -1,0 +1,171 @@
+"""From a start to the least loss: attempts, robust thresholds, and whether it has converged."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from wavesim.fitting import trust_region
+from wavesim.fitting.errors import FitError
+from wavesim.fitting.journal import Journal
+from wavesim.fitting.linearization import Linearization, Problem
+from wavesim.fitting.minimizing import descend
+from wavesim.fitting.models import ExactModel
+from wavesim.fitting.objective import Objective
+
+# No one shape of trust region suits every poor start, so a search that fails gets another.
+_BY_EFFECT = (False, True)
+_STEPS_PER_ATTEMPT = 2000
+_MOST_THRESHOLDS, _THRESHOLD_CHANGE = 50, 1e-4
+
+
+class Solver:
+    """Minimises a problem's loss. `method` is None for the trust region."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        journal: Journal,
+        method: Any,
+        tolerance: float,
+        threshold: float | None,
+    ) -> None:
+        self._problem, self._journal, self._method = problem, journal, method
+        self._tolerance, self._threshold = tolerance, threshold
+        self._attempt = self._round = 0
+        self._fallback: np.ndarray | None = None  # The end of the best attempt that has failed.
+
+    def solve(self) -> tuple[Linearization, str]:
+        """The best point, and why it may be no minimum, or nothing."""
+        problem, journal, saved = self._problem, self._journal, self._journal.saved
+        here = self._begin() if saved is None else self._resume(saved)
+        self._first_rank, self._alive = here.rank, here.columns > 0
+        while True:
+            here = self._search(here, saved)
+            saved, self._round = None, self._round + 1
+            if problem.loss is None or self._threshold is not None or journal.halt:
+                break
+            before = problem.threshold
+            threshold = self._judge_threshold(here.residuals, here.rounding)
+            if abs(threshold / before - 1) <= _THRESHOLD_CHANGE or self._round >= _MOST_THRESHOLDS:
+                break
+            problem.threshold = threshold
+            here = problem.at(here.x) or here
+        return self._verdict(here)
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "threshold": self._problem.threshold,
+            "round": self._round,
+            "attempt": self._attempt,
+            "fallback": self._fallback,
+        }
+
+    def _judge_threshold(self, residuals: np.ndarray, rounding: float) -> float:
+        """The robust threshold that these residuals call for, but not below their rounding."""
+        problem = self._problem
+        assert problem.loss is not None
+        used = residuals[problem.model.data.used()]
+        # A fit can make as many residuals zero as it has parameters.
+        kept = np.sort(np.abs(used))[min(problem.space.size, used.size - 1) :]
+        floor = max(1e3 * rounding / math.sqrt(used.size), problem.model.precision * kept[-1])
+        return max(problem.loss.threshold(kept), floor) or 1.0
+
+    def _begin(self) -> Linearization:
+        problem, model = self._problem, self._problem.model
+        x = problem.space.start
+        residuals, jacobian = model.linearize(x)
+        problem.evaluations += 1
+        if not np.isfinite(residuals).all():
+            wrong = np.flatnonzero(~np.isfinite(residuals))
+            raise FitError(
+                f"{wrong.size} of the {model.data.count} residuals are NaN or infinite at the "
+                f"start, the first being residuals{model.data.place(wrong[0])}. If the data have "
+                "gaps, pass them as observed=, or give weights=np.isfinite(data). Otherwise "
+                "choose a start where the model is defined."
+            )
+        if problem.loss is not None:
+            problem.threshold = self._threshold or self._judge_threshold(residuals, 0.0)
+        try:
+            here = problem.reduce(x, residuals, jacobian)
+        except FloatingPointError:
+            name = problem.space.labels()[np.argmin(np.isfinite(jacobian).all(axis=1))]
+            raise FitError(
+                f"The derivative of the residuals by {name!r} is NaN or infinite at the start. "
+                "Start away from where the model has no slope, as at sqrt(0)."
+            ) from None
+        if self._method is None:
+            self._record(here)
+        return here
+
+    def _resume(self, saved: dict[str, Any]) -> Linearization:
+        self._problem.threshold, self._round = saved["threshold"], saved["round"]
+        self._attempt, self._fallback = saved["attempt"], saved["fallback"]
+        here = self._problem.at(saved["x"])
+        loss = math.nan if here is None else here.norm * here.norm
+        self._journal.confirm(loss, self._problem.model.precision)
+        assert here is not None
+        return here
+
+    def _record(self, here: Linearization) -> bool:
+        self._journal.record(here.x, here.norm * here.norm, self._state)
+        return bool(self._journal.halt)
+
+    def _search(self, here: Linearization, saved: dict[str, Any] | None) -> Linearization:
+        problem = self._problem
+        if self._method is not None:
+            return self._descend(here, saved)
+        best = None if self._fallback is None else problem.at(self._fallback)
+        while not self._journal.halt:
+            search = trust_region.TrustRegion(problem, here, self._tolerance, self._record)
+            here = search.run(by_effect=_BY_EFFECT[self._attempt], steps=_STEPS_PER_ATTEMPT)
+            sound = here.rank >= self._first_rank and not self._verdict(here)[1]
+            if sound or self._round or self._attempt + 1 == len(_BY_EFFECT) or self._journal.halt:
+                break
+            best, self._fallback, self._attempt = here, here.x, self._attempt + 1
+            here = problem.at(problem.space.start) or here
+        self._fallback = None
+        if best is not None and best.norm < here.norm * (1 - problem.model.precision**0.75):
+            here = best
+        self._journal.keep(here.x, here.norm * here.norm, self._state)
+        return here
+
+    def _descend(self, here: Linearization, saved: dict[str, Any] | None) -> Linearization:
+        """Search by gradients alone."""
+        problem, model, loss = self._problem, self._problem.model, self._problem.loss
+        backward = None
+        if isinstance(model, ExactModel):
+            backward = model.total_and_gradient(loss.total if loss else lambda r, _: np.sum(r * r))
+
+        def evaluate(x: np.ndarray) -> tuple[float, np.ndarray]:
+            problem.evaluations += 1
+            if backward is not None:
+                total, gradient = backward(x, problem.threshold)
+                # In reverse mode, a gap can multiply its NaN by zero.
+                if np.isfinite(gradient).all() or not math.isfinite(total):
+                    return total, gradient
+            near = problem.reduce(x, *model.linearize(x))
+            return near.norm * near.norm, 2 * near.reach @ near.upper
+
+        objective = Objective(evaluate, problem.space, model.precision)
+        origin = here.x if saved is None else saved
+        best = descend(objective, self._method, self._journal, None, origin, self._state)
+        problem.failure = objective.failure
+        return problem.at(best.x) or here
+
+    def _verdict(self, here: Linearization) -> tuple[Linearization, str]:
+        problem, space = self._problem, self._problem.space
+        dead = here.columns == 0
+        for block in space.moving:
+            if dead[block.part].all() or (dead & self._alive)[block.part].any():
+                return here, (
+                    f"the residuals do not change with {block.name!r} here, so nothing says where "
+                    "it belongs. Check that the model uses it, or try another start"
+                )
+        if (view := trust_region.settled(here, self._tolerance)) is not None:
+            return view, ""
+        distance = f"about {here.gain / here.sigma:.2g} standard errors short of a minimum"
+        if self._journal.halt:
+            return here, f"{self._journal.halt}, {distance}"
+        failure = f". The last trial that failed said: {problem.failure}" * bool(problem.failure)
+        return here, f"it stalled {distance}. Try another start, or bounds{failure}".rstrip(".")
