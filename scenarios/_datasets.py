@@ -1,22 +1,22 @@
 """Reading the outside data that some scenarios take."""
 
-import math
 import re
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from charset_normalizer import from_bytes
 
-from wavesim.errors import WavesimError
+from wavesim.readers import ReadError, Table, read_raw, read_table
+from wavesim.readers.files import decoded, table_bytes
 
 _MARMOUSI_SHAPE = (601, 221)
 _MONAI_SIZE = (5.488, 3.402)  # m
 _MONAI_DEPTH = 0.135  # m, at the paddle
+_ESRI_HEADER = 1000  # characters at most
+_SECONDS = {"": 1, "s": 1, "sec": 1, "second": 1, "ms": 1e-3, "min": 60, "minute": 60}
+_SECONDS |= {"h": 3600, "hr": 3600, "hour": 3600}
 
-
-class DataError(WavesimError, ValueError):
-    """A file is missing, or does not hold what a scenario needs."""
+DataError = ReadError  # A file is missing, or does not hold what a scenario needs.
 
 
 class Tank(NamedTuple):
@@ -37,11 +37,8 @@ class Tank(NamedTuple):
 
 def marmousi(path: Path) -> np.ndarray:
     """The speeds in m/s, indexed `[x, depth]`, from a raw file in km/s or m/s and either order."""
-    raw, size = _read(path), 4 * math.prod(_MARMOUSI_SHAPE)
+    values = read_raw(path, _MARMOUSI_SHAPE).ravel()
     wanted = "The Marmousi model is 601 x 221 speeds as raw little-endian float32"
-    if len(raw) != size:
-        raise DataError(f"{path} has {len(raw):,} bytes, not {size:,}. {wanted}.")
-    values = np.frombuffer(raw, "<f4")
     unit = next((u for u in (1000, 1) if np.all((values > 1e3 / u) & (values < 7e3 / u))), None)
     if unit is None:
         raise DataError(f"{path} holds values that are not 1 to 7 km/s. {wanted}.")
@@ -68,7 +65,7 @@ def monai(folder: Path) -> Tank:
 
 def _series(path: Path, columns: int, unit: str, depth: float) -> np.ndarray:
     """Rows of a time and some heights, which must be those of a wave in water of this depth."""
-    _, rows = _table(path)
+    rows = _rows(path)
     if rows.shape[1] != columns:
         raise DataError(f"{path} has {rows.shape[1]} columns, not a time and {columns - 1} more.")
     if len(rows) < 2 or np.any(np.diff(rows[:, 0]) <= 0) or not rows[0, 0] < 1 < 15 < rows[-1, 0]:
@@ -82,8 +79,10 @@ def _series(path: Path, columns: int, unit: str, depth: float) -> np.ndarray:
 
 def _raster(path: Path) -> tuple[np.ndarray, float]:
     """An ESRI ASCII grid, indexed `[x, y]`, and its spacing."""
-    lines, rows = _table(path)
-    header = {cells[0].lower(): _number(cells[1]) for cells in lines if len(cells) == 2}
+    rows = _rows(path)
+    top = decoded(table_bytes(path), str(path), None)[:_ESRI_HEADER].lower()
+    pairs = re.findall(r"^ *([a-z_]+)[ \t]+(-?\d+\.?\d*(?:e[+-]?\d+)?)\s*$", top, re.MULTILINE)
+    header = {key: float(value) for key, value in pairs}
     if not header.get("cellsize", 0) > 0 or rows.shape != (
         header.get("nrows"),
         header.get("ncols"),
@@ -97,45 +96,47 @@ def _raster(path: Path) -> tuple[np.ndarray, float]:
     return rows[::-1].T, header["cellsize"]
 
 
-def _table(path: Path) -> tuple[list[list[str]], np.ndarray]:
-    """The cells of the header's lines, and the numbers below them."""
-    header: list[list[str]] = []
-    rows: list[list[float]] = []
-    for number, line in enumerate(str(from_bytes(_read(path)).best() or "").splitlines(), start=1):
-        cells = _cells(line)
-        values = [_number(cell) for cell in cells]
-        mostly_numbers = 2 * sum(map(math.isfinite, values)) > len(values)
-        if not rows and cells and math.isnan(values[0]) and not mostly_numbers:
-            header.append(cells)
-        elif cells:
-            while len(values) > 1 and math.isnan(values[-1]):  # a remark after the numbers
-                values.pop()
-            rows.append(values)
-            if len(values) != len(rows[0]) or not all(map(math.isfinite, values)):
-                raise DataError(
-                    f"Line {number} of {path} is not {len(rows[0])} numbers: {line[:60]!r}."
-                )
-    if not rows:
-        raise DataError(f"{path} has no rows of numbers.")
-    return header, np.array(rows)
+def _rows(path: Path) -> np.ndarray:
+    """A table's columns of numbers, which must have no gaps."""
+    table = read_table(path)
+    columns = [i for i, kind in enumerate(table.kinds) if kind not in ("text", "empty")]
+    rows = np.column_stack([table.numbers(i) for i in columns])
+    if (gaps := np.argwhere(~np.isfinite(rows))).size:
+        row, column = gaps[0]
+        raise DataError(f"{table.place(row, columns[column])} has no finite value. Fill it in.")
+    return rows
 
 
-def _cells(line: str) -> list[str]:
-    line = line.partition("#")[0].replace('"', "").strip()
-    # A comma separates cells only where nothing else does. Otherwise it is a decimal mark.
-    commas = "." in line or not re.search(r"[\s;|]", line)
-    return re.findall(r"[^\s;|,]+" if commas else r"[^\s;|]+", line)
+def time_column(table: Table) -> int:
+    """The position of a log's column "Time", or else of its first."""
+    return table.index("time") if "time" in table else 0
 
 
-def _number(cell: str) -> float:
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        return math.nan
+def log_times(table: Table) -> np.ndarray:
+    """A log's times in s from its first row."""
+    index = time_column(table)
+    unit = table.units[index].lower()
+    seconds = _SECONDS.get(unit, _SECONDS.get(unit.removesuffix("s")))
+    if seconds is None:
+        raise DataError(f"The times of {table.source} are in {unit!r}. Use s, ms, min or h.")
+    times = seconds * table.numbers(index)
+    rising = np.isfinite(times) & np.append(True, np.diff(times) > 0)
+    if not rising.all():
+        raise DataError(
+            f"{table.place(int(rising.argmin()), index)}: each row needs a time that is later than "
+            "the last one's. Correct the row, or delete it."
+        )
+    if len(times) < 10:
+        raise DataError(f"{table.source} has {len(times)} rows, and a fit needs 10 or more.")
+    return times - times[0]
 
 
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+def readings(table: Table, key: str | int) -> np.ndarray:
+    """A sensor's column, which may have gaps but must have some values."""
+    values = table.numbers(key)
+    if np.isinf(values).any() or np.isfinite(values).sum() < 2:
+        row = int(np.isinf(values).argmax())
+        raise DataError(
+            f"{table.place(row, key)}: a sensor needs finite values, not {values[row]}."
+        )
+    return values

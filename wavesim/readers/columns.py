@@ -9,7 +9,7 @@ from wavesim.readers import times
 from wavesim.readers.errors import CellError, quoted
 from wavesim.readers.layout import Options
 from wavesim.readers.names import Heading, split_heading
-from wavesim.readers.numbers import MARKS, is_number, marks_shown, number, split_unit
+from wavesim.readers.numbers import LIKELY_POINT, MARKS, is_number, marks_shown, number, split_unit
 
 TIME_KINDS = ("timestamp", "date", "clock")
 _SAMPLE = 300
@@ -68,7 +68,7 @@ class Column:
         if doubtful is None:
             return self._translate(point)
         mark = table_mark()
-        if mark is None or (mark == "?" and "," in doubtful):
+        if mark is None or (mark == LIKELY_POINT and "," in doubtful):
             raise CellError(
                 self._row_of(doubtful),
                 f"{quoted(doubtful)} is {point[doubtful]:g} if the decimal mark is a point and "

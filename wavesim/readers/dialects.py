@@ -20,6 +20,7 @@ _REMARK = re.compile(r'(?<=\d)[ \t]{1,80}#[ A-Za-z](?!/A|[A-Z/0]*[!?])[^"\n]*$',
 _WORD = re.compile(r'"[^"]*"|[^ \t]+')
 _WORD_AND_UNIT = re.compile(r'"[^"]*"|[^\s(\[]+(?:\s*[(\[][^()\[\]]*[)\]])*|\S+')
 _VOTERS = 40
+LONGEST_LINE = 2**20  # characters
 
 
 def without_remarks(text: str) -> str:
@@ -36,6 +37,11 @@ class Dialect:
     options: Options
 
     def split(self, line: str) -> list[str]:
+        if len(line) > LONGEST_LINE:
+            raise ReadError(
+                f"{self.source} has a line of {len(line):,} characters, and the limit is "
+                f"{LONGEST_LINE:,}. Save each series as a column, and check for an unclosed quote."
+            )
         if self.delimiter == SPACES:
             cells = [word.strip('"') for word in _WORD.findall(line)]
         elif '"' not in line:
@@ -45,6 +51,7 @@ class Dialect:
                 cells = next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True))
             except csv.Error as error:
                 raise ReadError(f"{self.source} is not a table: {error}.") from error
+        check_width(len(cells), self.source)
         return [cell.strip() for cell in cells]
 
     def records(self, lines: Sequence[str], first: int) -> Iterator[tuple[int, str]]:
@@ -60,6 +67,7 @@ class Dialect:
                 closing = (i for i in range(end, len(lines)) if lines[i].count('"') % 2)
                 end = next(closing, len(lines) - 1) + 1
                 text = " ".join(lines[index:end])
+                text = text if lines[end - 1].count('"') % 2 and end > index + 1 else lines[index]
             yield first + index, text
             index = end
 
@@ -67,7 +75,6 @@ class Dialect:
         comment = _COMMENT.match(text)
         text = text[comment.end() :] if comment else text
         cells = self.split(text)
-        check_width(len(cells), self.source)
         return Row(line, cells, [*map(self.options.kind, cells)], bool(comment), text)
 
     def headings(self, row: Row, count: int) -> list[str] | None:

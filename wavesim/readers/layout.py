@@ -3,7 +3,7 @@
 import enum
 import functools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from wavesim.readers.times import time_kind
 HEAD_ROWS = 1200  # the rows that are searched for the start of the data
 FOOTER_ROWS = 200
 MOST_COLUMNS = 16384
-GAPS = ("", "-", "--", "---", "\u2013", "\u2014", "?", "#N/A", "<NA>", "-nan")
+GAPS: tuple[str, ...] = ("", "-", "--", "---", "\u2013", "\u2014", "?", "#N/A", "<NA>", "-nan")
 GAPS += tuple(
     spelling
     for word in ("NaN", "NaT", "NA", "N/A", "n.a.", "None", "Null")
@@ -196,13 +196,17 @@ def _names_row(lines: list[tuple[Row, list[str]]], values: tuple[int, ...]) -> i
     def merit(index: int) -> tuple[bool, bool, bool, int, bool, int]:
         row, names = lines[index]
         filled = [name for name in names if name]
-        units = all(map(is_unit, filled))
         detail = bool(filled) and filled[0].endswith((":", "="))
         named = {names[i] for i in values if i < len(names)} - {""}
         enough = _names_enough(row, names, values)
-        # Headings such as `s, V` look like units, but no full row lies just above them.
-        below = index > 0 and lines[index - 1][0].line == row.line - 1
-        units = units and below and (row.comment or not lines[index - 1][0].comment)
+        # Headings such as `T, V` look like units, but have no row as full just above them.
+        over, over_names = lines[max(index - 1, 0)]
+        units = (
+            all(map(is_unit, filled))
+            and over.line == row.line - 1
+            and over.comment <= row.comment
+            and sum(map(bool, over_names)) >= len(filled)
+        )
         return enough, not detail, not units, len(named), not row.comment, index
 
     return max(range(len(lines)), key=merit)
@@ -213,7 +217,7 @@ def _headings(lines: list[tuple[Row, list[str]]], chosen: int) -> list[Heading]:
     below = [cells for _, cells in lines[chosen + 1 :]]
     has_group = chosen and lines[chosen - 1][0].line == row.line - 1
     groups = lines[chosen - 1][1] if has_group else []
-    headings, group = [], ""
+    headings, group, counts = [], "", Counter(names)
     for i, name in enumerate(names):
         own_group = groups[i] if i < len(groups) else ""
         group = own_group or group  # a merged cell spans the empty ones after it
@@ -222,24 +226,23 @@ def _headings(lines: list[tuple[Row, list[str]]], chosen: int) -> list[Heading]:
         unit = split_heading(name)[1] or (tidy(units[0]).strip("()[]{}") if units else "")
         aliases = [f"{group} {name}", own_group] if group else []
         aliases += [text for text in under if not is_unit(text)]
-        if group and name and names.count(name) > 1:
+        if group and name and counts[name] > 1:
             name, aliases = f"{group} {name}", [name]
         headings.append(Heading(name or own_group, unit, tuple(aliases)))
     return headings
 
 
-def footer_start(tail: Sequence[Row], layout: Layout) -> int | None:
-    """The first line of the notes and totals that end `tail`, or None if it has none."""
+def footer_start(tail: Sequence[Row], layout: Layout) -> Row | None:
+    """The first row of the notes and totals that end `tail`, or None if it has none."""
     first = None
-    for index in reversed(range(len(tail))):
-        row = tail[index]
+    for row in reversed(tail):
         if row.line <= layout.data[0].line:
             break
         if row.comment or Kind.TEXT not in row.kinds:
             if row.values and not row.comment:
                 break
         elif _is_summary(row, layout) or _is_note(row, layout):
-            first = row.line
+            first = row
         else:
             break
     return first

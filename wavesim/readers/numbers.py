@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 MARKS = (".", ",")
+LIKELY_POINT = "?"  # for a table that shows no mark: 1.250 is a fraction, but 1,250 is in doubt
 LONGEST_VALUE = 400  # characters: 1e308 written in full, and some decimals
 
 _SIGNS = str.maketrans("\u2212\u2013\u2012\u2019", "---'")

@@ -37,7 +37,7 @@ class Table:
         mark: str | None = ".",
         notes: Sequence[str] = (),
     ) -> None:
-        """`mark` is the decimal mark where no cell shows one: "?" for a point, but not a comma."""
+        """`mark` is the decimal mark for columns that do not show theirs, if it is known."""
         self.source, self.has_header, self.notes = source, has_header, tuple(notes)
         self._columns, self._line_of, self._mark = list(columns), line_of, mark
         self._numbers: dict[int, np.ndarray] = {}

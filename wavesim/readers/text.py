@@ -3,7 +3,6 @@
 import functools
 import io
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -23,14 +22,16 @@ from wavesim.readers.layout import (
     footer_start,
 )
 from wavesim.readers.names import Heading
-from wavesim.readers.numbers import marks_shown
+from wavesim.readers.numbers import LIKELY_POINT, marks_shown
 from wavesim.readers.table import Table
 from wavesim.readers.times import DATE
 
 _HEAD_CHARACTERS = 300_000  # of a wide table, fewer rows are studied
 _FEWEST_HEAD_ROWS = 12
+_ROWS_OF_A_FORMAT = 5  # this many with the same decimals show that a program wrote them
+_SPARSEST = 10  # cells for each character
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t]*(?=\n)', re.IGNORECASE)
-_COMMENT_LINE = re.compile(rf"\n(?:{COMMENT}.*|[ \t]*[-=+|]{{3}}[-=+|: \t]*(?=\n|$))")
+_COMMENT_LINE = re.compile(rf"\n(?![0-9])(?:{COMMENT}.*|[ \t]*[-=+|]{{3}}[-=+|: \t]*(?=\n|$))")
 _SPACED_TIMESTAMP = re.compile(rf"\b({DATE}) +(?=\d\d?:\d\d)", re.IGNORECASE)
 _SPACED_HALF = re.compile(r"(?<=:\d\d) (?=[AP]M\b)")
 
@@ -41,32 +42,35 @@ def read_text(text: str, source: str, options: Options) -> Table:
         text = text[declared.end() :]
         options = replace(options, delimiter=options.delimiter or declared[1])
     text = without_remarks(text)
-    head = _head(text, options)
-    found, errors = [], []
-    for dialect in likely_dialects(head, source, options):
-        for joined in (False, True) if dialect.delimiter == SPACES else (False,):
-            lines = [_joined_timestamps(line) for line in head] if joined else head
-            if joined and lines == head:
-                continue
-            try:
-                found.append((dialect, joined, _layout(lines, dialect)))
-            except ReadError as error:
-                errors.append(error)
-                continue
-            if found[-1][2].headings:
-                break
-        if found and found[-1][2].headings:
-            del found[:-1]
-            break
-    if errors and not (found and found[0][2].headings):
-        raise errors[0]
-    dialect, joined, layout = found[0]
+    dialect, joined, layout = _best_layout(_head(text, options), source, options)
     return _Reader(_joined_timestamps(text) if joined else text, dialect, layout).table()
+
+
+def _best_layout(head: list[str], source: str, options: Options) -> tuple[Dialect, bool, Layout]:
+    """The likeliest way to split the lines that matches their headings, or else the likeliest."""
+    outcomes: list[tuple[Dialect, bool, Layout] | ReadError] = []
+    for dialect in likely_dialects(head, source, options):
+        ways = {False: head}
+        if dialect.delimiter == SPACES and (joined := [*map(_joined_timestamps, head)]) != head:
+            ways[True] = joined
+        for is_joined, lines in ways.items():
+            try:
+                layout = _layout(lines, dialect)
+            except ReadError as error:
+                outcomes.append(error)
+                continue
+            if layout.headings:
+                return dialect, is_joined, layout
+            outcomes.append((dialect, is_joined, layout))
+    if isinstance(outcomes[0], ReadError):
+        raise outcomes[0]
+    return outcomes[0]
 
 
 def _head(text: str, options: Options) -> list[str]:
     """The lines in which the start of the data is sought."""
-    lines, position, stated = [], 0, int(options.header or 0)
+    lines: list[str] = []
+    position, stated = 0, int(options.header or 0)
     while position < len(text) and len(lines) < stated + HEAD_ROWS:
         if position > _HEAD_CHARACTERS and len(lines) > stated + _FEWEST_HEAD_ROWS:
             break
@@ -124,25 +128,25 @@ class _Reader:
         for _ in range(self.first - 1):
             start = text.index("\n", start) + 1
         self.ends_line = text.endswith("\n")
-        self.text = text[start:]
-        if any(mark in self.text for mark in ("#", "%", "//", "`", "--", "==")):
-            self.text = _COMMENT_LINE.sub("\n", self.text)
-        self.text = self.text.rstrip("\n ")
+        self.text = text[start:].rstrip("\n ")
+        self.text = _COMMENT_LINE.sub("\n", self.text)
+        self.lines = self.text.count("\n") + 1
         self.tail = self._tail()
         self.footer = footer_start(self.tail, layout)
         if self.footer is not None:
-            last = self.first + self.text.count("\n")
-            self.text = self.text.rsplit("\n", last - self.footer + 1)[0]
+            self.text = self.text.rsplit("\n", self.first + self.lines - self.footer.line)[0]
+            self.lines = self.footer.line - self.first
+            self.tail = [row for row in self.tail if row.line < self.footer.line]
 
     def _tail(self) -> list[Row]:
         lines = self.text[-_HEAD_CHARACTERS:].split("\n")
         lines = lines[len(self.text) > _HEAD_CHARACTERS :][-FOOTER_ROWS:]
-        first = self.first + self.text.count("\n") - len(lines) + 1
+        first = self.first + self.lines - len(lines)
         return [self.dialect.row(*record) for record in self.dialect.records(lines, first)]
 
     @functools.cached_property
     def records(self) -> list[tuple[int, str]]:
-        """Every record's line and text, which only a message or a gap in the last column needs."""
+        """Every record's line and text, which only an irregular file needs."""
         return list(self.dialect.records(self.text.split("\n"), self.first))
 
     def table(self) -> Table:
@@ -150,111 +154,108 @@ class _Reader:
         sample = (row.cells[i] for row in layout.data for i in row.values)
         shown = {self.options.decimal} if self.options.decimal else marks_shown(sample)
         # With semicolons, 1.234 is as likely to be a thousand as not.
-        unshown = None if dialect.delimiter == ";" or shown else "?"
+        unshown = None if dialect.delimiter == ";" or shown else LIKELY_POINT
         mark = shown.pop() if len(shown) == 1 else unshown
-        cells = self._cells("." if mark == "?" else mark)
-        body = Body(dialect.source, cells, lambda record: self.records[record][0], layout)
-        self._check_widths(body)
+        cells = self._cells("." if mark == LIKELY_POINT else mark)
+        lines: Sequence[int] = range(self.first, self.first + self.lines)
+        if len(cells[0]) < self.lines - self.text.endswith("\n"):
+            lines = [line for line, _ in self.records]
+        body = Body(dialect.source, cells, lines, layout, self.footer)
+        self._check_long_rows(body)
+        self._check_short_rows(body)
         self._check_ending()
-        if self.footer is not None:
-            body.note_footer(self.footer, next(r.text for r in self.tail if r.line == self.footer))
         return body.table(self.options, mark)
 
     def _cells(self, mark: str | None) -> list[np.ndarray]:
         """Floats for each column that has only plain numbers with this decimal mark, else text."""
         import pandas as pd
 
-        known = [
-            row for row in (*self.layout.data, *self.tail) if row.line < (self.footer or np.inf)
-        ]
+        end = self.first + self.lines
+        known = [row for row in (*self.layout.data, *self.tail) if row.line < end]
         width = max(len(self.layout.headings), *(len(row.cells) for row in known))
         while True:
+            if width * self.lines > _SPARSEST * (len(self.text) + _HEAD_CHARACTERS):
+                raise ReadError(
+                    f"{self.dialect.source} has {width:,} cells in one row, and few or none in the "
+                    "others. Correct that row, or remove the blank lines."
+                )
             try:
-                with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-                    frame = pd.read_csv(
-                        io.BytesIO(self.text.encode(errors="replace")),
-                        sep=r"\s+" if self.dialect.delimiter == SPACES else self.dialect.delimiter,
-                        names=range(width),
-                        header=None,
-                        decimal=mark or ".",
-                        dtype=None if mark else object,
-                        na_values=sorted(self.options.gaps),
-                        keep_default_na=False,
-                        skipinitialspace=True,
-                        skip_blank_lines=False,
-                        low_memory=False,
-                    )
-                break
+                frame = pd.read_csv(
+                    io.BytesIO(self.text.encode(errors="replace")),
+                    sep=r"\s+" if self.dialect.delimiter == SPACES else self.dialect.delimiter,
+                    names=range(width),
+                    header=None,
+                    decimal=mark or ".",
+                    dtype=None if mark else object,
+                    na_values=sorted(self.options.gaps),
+                    keep_default_na=False,
+                    skipinitialspace=True,
+                    skip_blank_lines=False,
+                    low_memory=False,
+                )
             except pd.errors.ParserError as error:
                 width = self._true_width(width, error)
-        return [
-            column.to_numpy(float)
-            if column.dtype.kind in "iuf"
-            else cleaned(
-                [
-                    str(cell) if cell is True or cell is False else cell
-                    for cell in column.to_numpy(object)
-                ],
-                self.options,
-            )
-            for _, column in frame.items()
-        ]
+                continue
+            return [
+                column.to_numpy(float)
+                if column.dtype.kind in "iuf"
+                else cleaned(column.to_numpy(object), self.options)
+                for _, column in frame.items()
+            ]
 
     def _true_width(self, width: int, error: Exception) -> int:
         """The most cells in any record, after pandas has met more than `width`."""
-        line, text = max(self.records, key=lambda record: len(self.dialect.split(record[1])))
-        widest = len(self.dialect.row(line, text).cells)
         if "EOF inside string" in str(error):
             line, text = self.records[-1]
             raise ReadError(
                 f"{self.dialect.source}, line {line}: a quote in {quoted(text)} is never closed. "
                 "If the file is cut off, copy it again or delete that line."
             ) from error
+        widest = max(len(self.dialect.split(text)) for _, text in self.records)
         if widest <= width:
             raise ReadError(f"{self.dialect.source} is not a table: {error}") from error
         return widest
 
-    def _row(self, body: Body, row: int) -> Row:
-        return self.dialect.row(*self.records[body.records[row]])
-
-    def _check_widths(self, body: Body) -> None:
-        """Refuse rows whose cells may have slipped into the wrong columns."""
+    def _check_long_rows(self, body: Body) -> None:
+        """A number after a row's last column may be the second half of the one before it."""
         layout = self.layout
         usual = next(row for row in layout.data if row.values == layout.values)
         expected = max(len(layout.headings), usual.used if layout.headings else len(usual.cells))
-        for extra in range(expected, len(body.cells)):
-            filled = np.flatnonzero(~body.gaps(extra))
-            for index in filled[:HEAD_ROWS] if extra == expected else ():
-                row = self._row(body, index)
-                if row.kinds[extra] is Kind.VALUE and row.kinds[extra - 1] is Kind.VALUE:
-                    raise _too_many(self.dialect, row, expected)
+        if expected >= len(body.cells):
+            return
+        kind = self.options.kind
+        for index in np.flatnonzero(~body.gaps(expected)):
+            pair = (cells[index] for cells in body.cells[expected - 1 : expected + 1])
+            if all(kind(str(cell)) is Kind.VALUE for cell in pair):
+                row = self.dialect.row(*self.records[body.records[index]])
+                raise _too_many(self.dialect, row, expected)
 
-        last = layout.values[-1]
-        for index in np.flatnonzero(body.gaps(last)):
+    def _check_short_rows(self, body: Body) -> None:
+        """In a row with too few cells, nothing says which are missing."""
+        last, delimiter = self.layout.values[-1], self.dialect.delimiter
+        suspects = np.flatnonzero(body.gaps(last))
+        if suspects.size and delimiter != SPACES and '"' not in self.text:
+            if self.text.count(delimiter) == self.lines * (len(body.cells) - 1):
+                return
+        for index in suspects:
             line, text = self.records[body.records[index]]
             if (count := len(self.dialect.split(text))) <= last:
-                cut = index == len(body.records) - 1
+                advice = "Write NaN for each missing value, or put # before the line."
+                if index == len(body.records) - 1:
+                    advice = "The file seems to be cut off: copy it again, or delete that line."
                 raise ReadError(
                     f"{self.dialect.source}, line {line}, column {self._name(count)}: "
-                    f"{quoted(text.strip())} has only {count} of {last + 1} cells. "
-                    + (
-                        "The file seems to be cut off: copy it again, or delete that line."
-                        if cut
-                        else "Write NaN for each missing value, or put # before the line."
-                    )
+                    f"{quoted(text.strip())} has only {count} of {last + 1} cells. {advice}"
                 )
 
     def _check_ending(self) -> None:
         """A file that stops inside its last number has no newline, and too few digits."""
         rows = [row for row in self.tail if not row.blank]
-        if self.ends_line or self.footer is not None or len(rows) < 6:
+        if self.ends_line or self.footer is not None or len(rows) <= _ROWS_OF_A_FORMAT:
             return
-        if len(rows[-1].cells) != self.layout.values[-1] + 1:
+        if rows[-1].line != self.tail[-1].line or len(rows[-1].cells) != self.layout.values[-1] + 1:
             return
-        *usual, last = (
-            re.sub(r"\d", "0", re.sub(r"^[+-]?\d*", "", r.cells[-1])).replace("+", "-")
-            for r in rows
-        )
+        *usual, last = (_format(row.cells[-1]) for row in rows)
         if len(set(usual)) == 1 and last != usual[0] and usual[0].startswith(last):
             raise ReadError(
                 f"{self.dialect.source}, line {rows[-1].line}, column "
@@ -267,3 +268,8 @@ class _Reader:
         headings = self.layout.headings
         named = column < len(headings) and headings[column].name
         return quoted(named) if named else str(column + 1)
+
+
+def _format(cell: str) -> str:
+    """What follows a number's whole part, with its digits and signs made alike."""
+    return re.sub(r"\d", "0", cell.lstrip("+-0123456789")).replace("+", "-")

@@ -13,7 +13,6 @@ from wavesim.readers.errors import ReadError, quoted
 from wavesim.readers.layout import (
     FOOTER_ROWS,
     HEAD_ROWS,
-    Layout,
     Options,
     Row,
     check_width,
@@ -142,13 +141,14 @@ def _table(cells: Cells, place: str, options: Options) -> Table:
 
     studied = max(12, min(HEAD_ROWS, _HEAD_CELLS // max(width, 1)))
     head = rows(numbered[: int(options.header or 0) + studied])
-    layout: Layout = find_layout(head, place, options, lambda row, count: row.cells)
+    layout = find_layout(head, place, options, lambda row, count: row.cells)
     tail = rows(numbered[-min(FOOTER_ROWS, studied) :])
     footer = footer_start(tail, layout)
+    end = np.inf if footer is None else footer.line
     kept = [
         (line, row)
         for line, row in numbered
-        if layout.data[0].line <= line < (footer or np.inf) and not _text(row[0]).startswith("# ")
+        if layout.data[0].line <= line < end and not _text(row[0]).startswith("# ")
     ]
     columns = [
         cleaned([row[i] if i < len(row) else None for _, row in kept], options)
@@ -156,10 +156,7 @@ def _table(cells: Cells, place: str, options: Options) -> Table:
     ]
     for column in columns:
         _drop_midnights(column)
-    lines = [line for line, _ in kept]
-    body = Body(place, columns, lines.__getitem__, layout)
-    body.note_footer(footer, next((row.text.strip() for row in tail if row.line == footer), ""))
-    return body.table(options, None)
+    return Body(place, columns, [line for line, _ in kept], layout, footer).table(options, None)
 
 
 def _drop_midnights(column: np.ndarray) -> None:
