@@ -5,7 +5,7 @@ import pytest
 from support import assert_close
 
 import wavesim as ws
-from wavesim.errors import DTypeError, GradientError
+from wavesim.errors import DTypeError, GradientError, ShapeError, TracingError
 
 modes = pytest.mark.parametrize("run", [lambda f: f, ws.function], ids=["eager", "compiled"])
 
@@ -79,3 +79,41 @@ def test_a_complex_variable_descends():
 def test_an_imaginary_part_is_never_dropped_silently(misuse):
     with pytest.raises(DTypeError):
         misuse(ws.asarray([1j, 2]))
+
+
+@ws.custom_gradient
+def softplus(x):
+    return ws.log1p(ws.exp(x)), lambda g: g / (1 + ws.exp(-x))
+
+
+@modes
+def test_a_custom_gradient_holds_in_loops_batches_and_both_modes(run):
+    def looped(x):
+        return ws.fori_loop(0, 1, lambda _, y: ws.minimum(softplus(y), 1e30), x)
+
+    x = np.array([0.0, 700.0], np.float64)
+    assert_close(run(ws.vmap(ws.grad(softplus)))(np.array([0.0, 1e3])), np.array([0.5, 1]))
+    assert_close(run(ws.jacobian(looped))(x), np.diag([0.5, 1]))
+    assert run(ws.hessian(looped))(0.0).item() == pytest.approx(0.25)
+
+
+def test_an_eager_custom_gradient_may_leave_wavesim():
+    @ws.custom_gradient
+    def outside(x, n):
+        return x.numpy() ** n, lambda g: (g.numpy() * n * x.numpy() ** (n - 1), None)
+
+    assert ws.grad(outside)(2.0, 3).item() == 12
+    for unsupported in (ws.grad(ws.grad(outside)), lambda x, n: ws.jvp(outside, (x, 3.0), (x, x))):
+        with pytest.raises(TracingError):
+            unsupported(2.0, 3)
+
+
+@modes
+def test_a_custom_gradient_loses_nothing_silently(run):
+    def closing_over(k):
+        return ws.custom_gradient(lambda x: (k * x, lambda g: k * g))(k)
+
+    with pytest.raises(GradientError, match="closes over"):
+        run(ws.grad(closing_over))(2.0)
+    with pytest.raises(ShapeError, match="shape"):
+        run(ws.grad(ws.custom_gradient(lambda x: (x.sum(), lambda g: g))))(np.ones(3))

@@ -66,6 +66,8 @@ NUMPY = types.SimpleNamespace(
         "while_loop": python_while,
         "cond": lambda flag, yes, no, *operands: (yes if flag else no)(*operands),
         "map": lambda function, xs: np.stack([function(x) for x in xs]),
+        "custom_gradient": lambda function: lambda *arguments: function(*arguments)[0],
+        "stop_gradient": lambda value: value,
         "function": lambda function: function,
         "ensure": lambda value, *_: value,
     }
@@ -174,6 +176,15 @@ CASES = [
         xp.fft.irfft(x * (1 + 2j)), xp.fft.irfft(x * (1 - 1j), 5, 0, "ortho")]), normal(3, 6)),
     ("logaddexp", lambda xp, x, y: (xp.logaddexp(x, y), xp.logaddexp(x, x), xp.signbit(x)),
      normal(9), 400 * normal(9)),
+    ("sort", lambda xp, x: (xp.sort(x, 0) * x, xp.argsort(x), xp.median(x)), normal(4, 5)),
+    ("solve", lambda xp, a, b: (xp.linalg.solve(a + 3 * xp.eye(3), b), xp.linalg.det(a),
+                                xp.linalg.cholesky(a + 5 * xp.eye(3))), normal(2, 3, 3), normal(3)),
+    ("factors", lambda xp, a: [y**2 for m in (a, a.T) for y in (
+        *xp.linalg.svd(m, False), *xp.linalg.qr(m), xp.linalg.pinv(m), *xp.linalg.eigh(m[:2, :2]))],
+     normal(3, 2)),
+    ("custom", lambda xp, x, k: xp.custom_gradient(
+        lambda x, k: (y := xp.exp(xp.stop_gradient(k * x)), lambda g: (g * y * k, (g * y) @ x))
+    )(x, k), normal(4), np.array(0.3)),
     ("ensure", lambda xp, x: xp.ensure(x * x, xp.all(x < 99), "{}", x), normal(3)),
     ("scan", lambda xp, c, xs: xp.scan(lambda c, x: (xp.sin(c) * x + xs[0], c * x), c, xs),
      normal(3), normal(5, 3)),

@@ -33,8 +33,8 @@ def test_types_promote_as_in_numpy():
 @pytest.mark.parametrize(
     ("action", "error", "words"),
     [
-        (lambda: ws.asarray("text"), DTypeError, "real numbers"),
-        (lambda: ws.asarray([1j]), DTypeError, "complex"),
+        (lambda: ws.asarray("text"), DTypeError, "from numbers"),
+        (lambda: ws.asarray(np.ones(2, np.float16)), DTypeError, "float16"),
         (lambda: ws.asarray([[1], [1, 2]]), ShapeError, "equal lengths"),
         (lambda: ws.asarray(np.ma.masked_invalid([np.nan])), DTypeError, "mask"),
         (lambda: ws.ones(3)[3], IndexError, "size 3"),

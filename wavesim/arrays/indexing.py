@@ -212,17 +212,44 @@ def take(x: ArrayLike, indices: ArrayLike, axis: int | None = None) -> Tensor:
 
 
 @array_function()
-def searchsorted(x1: ArrayLike, x2: ArrayLike, side: str = "left") -> Tensor:
-    """Where each of `x2` would go in the sorted vector `x1`."""
+def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Tensor:
+    """The items of `x` at `indices` along `axis`, matched position by position on the others."""
+    x, indices = ravel(x) if axis is None else asarray(x), asarray(indices)
+    if indices.ndim != x.ndim:
+        raise ShapeError(f"The indices {indices.shape} need as many axes as the array {x.shape}.")
+    index = [expand_dims(apply(IOTA, size=n), range(1, x.ndim - a)) for a, n in enumerate(x.shape)]
+    index[as_axis(axis or 0, x.ndim)] = indices
+    return x[tuple(index)]
+
+
+@array_function()
+def repeat(x: ArrayLike, repeats: ArrayLike, axis: int | None = None) -> Tensor:
+    """Each item of `x` along `axis`, or of the flattened tensor, `repeats` times over."""
+    x = ravel(x) if axis is None else asarray(x)
+    axis, counts = as_axis(axis or 0, x.ndim), np.asarray(repeats)
+    if counts.size != 1:
+        return take(x, np.repeat(np.arange(x.shape[axis]), counts), axis)
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    copies = broadcast_to(expand_dims(x, axis + 1), (*x.shape[: axis + 1], counts.item(), *after))
+    return reshape(copies, (*before, x.shape[axis] * counts.item(), *after))
+
+
+@array_function()
+def searchsorted(
+    x1: ArrayLike, x2: ArrayLike, side: str = "left", sorter: ArrayLike = None
+) -> Tensor:
+    """Where each of `x2` would go in the vector `x1`, which is sorted or has a `sorter`."""
     if side not in ("left", "right"):
         raise ValueError(f'side must be "left" or "right", not {side!r}.')
-    ordered, values = asarray(x1), asarray(x2)
+    ordered, values = asarray(x1) if sorter is None else take(x1, sorter), asarray(x2)
     (size,) = ordered.shape
     count = broadcast_to(asarray(0, dtypes.INT), values.shape)
     for bit in reversed(range(size.bit_length())):  # A bisection, unrolled so that it fuses.
         trial = (count + (1 << bit)).clip(max=size)
         item = apply(GATHER, ordered, trial - 1)
         above = item >= values if side == "left" else item > values
+        if ordered.dtype.kind == "f":  # NaN sorts last.
+            above = above | ((item != item) & ((values == values) | (side == "left")))
         count = where(above, count, trial)
     return count
 

@@ -147,7 +147,7 @@ def clip(x: ArrayLike, min: ArrayLike = None, max: ArrayLike = None) -> Tensor:
 def round(x: ArrayLike, decimals: int = 0) -> Tensor:
     """`x` rounded to `decimals` places; halves go to the even neighbour."""
     x = asarray(x)
-    if x.dtype.kind not in "fc" and decimals >= 0:
+    if x.dtype.kind in "iu" and decimals >= 0:
         return x
     return rint(x * 10.0**decimals) / 10.0**decimals if decimals else rint(x)
 
@@ -175,8 +175,8 @@ def imag(x: ArrayLike) -> Tensor:
 @array_function("conjugate")
 def conj(x: ArrayLike) -> Tensor:
     """The complex conjugate of `x`."""
-    x = asarray(x)
-    return _run(CONJ, [x], x.weak) if x.dtype.kind == "c" else x
+    (z,), weak = promote([asarray(x)], np.conj)
+    return _run(CONJ, [z], weak) if z.dtype.kind == "c" else z
 
 
 @array_function()
@@ -188,9 +188,11 @@ def angle(x: ArrayLike) -> Tensor:
 @array_function()
 def logaddexp(x: ArrayLike, y: ArrayLike) -> Tensor:
     """`log(exp(x) + exp(y))`, without overflow."""
-    first = greater(x, y)
-    high, low = where(first, x, y), where(first, y, x)
-    return high + log1p(exp(where(isinf(high), -math.inf, low - where(isinf(high), 0, high))))
+    (x, y), weak = promote((x, y), np.logaddexp)
+    high, low = where(x > y, x, y), where(x > y, y, x)
+    both_infinite = isinf(high) & (low == high)
+    gap = where(both_infinite, 0, low) - where(both_infinite, 0, high)
+    return with_weakness(high + log1p(exp(gap)), weak)
 
 
 @array_function()

@@ -117,6 +117,25 @@ def moveaxis(x: ArrayLike, source: Axes, destination: Axes) -> Tensor:
     return permute(x, tuple(moved[a] if a in moved else next(others) for a in range(x.ndim)))
 
 
+@array_function()
+def swapaxes(x: ArrayLike, axis1: int, axis2: int) -> Tensor:
+    """`x` with two axes exchanged."""
+    x = asarray(x)
+    first, second = as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
+    return permute(x, tuple({first: second, second: first}.get(a, a) for a in range(x.ndim)))
+
+
+@array_function()
+def tile(x: ArrayLike, repetitions: Any) -> Tensor:
+    """Copies of `x` side by side, this many along each of its last axes."""
+    x, counts = asarray(x), as_shape(repetitions)
+    sizes = (1,) * (len(counts) - x.ndim) + x.shape
+    pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, sizes, strict=True))
+    spaced = reshape(x, [n for size in sizes for n in (1, size)])
+    copies = broadcast_to(spaced, [n for pair in pairs for n in pair])
+    return reshape(copies, [count * size for count, size in pairs])
+
+
 def _along(shape: Shape, axis: int, positions: range) -> Region:
     return (*whole(shape[:axis]), positions, *whole(shape[axis + 1 :]))
 
@@ -182,6 +201,15 @@ def unstack(x: ArrayLike, *, axis: int = 0) -> tuple[Tensor, ...]:
 
 
 @array_function()
+def split(x: ArrayLike, sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
+    """`x` cut along `axis` into this many equal parts, or at these positions."""
+    x = asarray(x)
+    axis = as_axis(axis, x.ndim)
+    parts = np.split(np.arange(x.shape[axis]), sections)
+    return [_part(x, axis, range(p[0], p[-1] + 1) if p.size else range(0)) for p in parts]
+
+
+@array_function()
 def roll(x: ArrayLike, shift: Any, axis: Axes = None) -> Tensor:
     """`x` moved `shift` places along `axis`; what leaves at one end enters at the other."""
     x = asarray(x)
@@ -190,8 +218,8 @@ def roll(x: ArrayLike, shift: Any, axis: Axes = None) -> Tensor:
     for steps, along in np.broadcast(as_shape(shift), as_shape(axis)):
         along = as_axis(along, x.ndim)
         size = x.shape[along]
-        split = -int(steps) % max(size, 1)
-        x = concat([_part(x, along, range(split, size)), _part(x, along, range(split))], along)
+        first = -int(steps) % max(size, 1)
+        x = concat([_part(x, along, range(first, size)), _part(x, along, range(first))], along)
     return x
 
 
@@ -251,10 +279,16 @@ def _extended(x: Tensor, axis: int, mode: Any, before: int, after: int) -> Tenso
 
 
 @array_function()
-def diff(x: ArrayLike, n: int = 1, axis: int = -1) -> Tensor:
+def diff(
+    x: ArrayLike, n: int = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None
+) -> Tensor:
     """The differences of neighbours along `axis`, taken `n` times."""
     x = asarray(x)
     axis = as_axis(axis, x.ndim)
+    if prepend is not None or append is not None:
+        slab = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        parts = _some(part for part in (prepend, x, append) if part is not None)
+        x = concat([part if part.shape else broadcast(part, slab) for part in parts], axis)
     for _ in range(n):
         positions = range(x.shape[axis])
         x = _part(x, axis, positions[1:]) - _part(x, axis, positions[:-1])

@@ -13,7 +13,7 @@ from wavesim.arrays.conversion import (
     real_only,
 )
 from wavesim.arrays.maths import imag, real, sqrt, square, where
-from wavesim.arrays.shaping import concat, moveaxis, ravel
+from wavesim.arrays.shaping import concat, moveaxis, pad, ravel
 from wavesim.core import dtypes
 from wavesim.core.dispatch import apply
 from wavesim.core.graph import Type
@@ -150,11 +150,33 @@ def argmin(x: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> 
     return _position(MIN, x, axis, keepdims)
 
 
-@array_function("cumsum")
-def cumulative_sum(x: ArrayLike, axis: int | None = None, dtype: Any = None) -> Tensor:
-    """The running sum along `axis`, or of the flattened tensor."""
+def _running(x: ArrayLike, axis: int | None, dtype: Any, first: int | None) -> tuple[Tensor, int]:
     x = _summable(ravel(x) if axis is None else x, dtype)
-    return apply(CUMULATIVE_SUM, x, axis=as_axis(axis or 0, x.ndim))
+    axis = as_axis(axis or 0, x.ndim)
+    if first is not None:
+        x = pad(x, [(int(a == axis), 0) for a in range(x.ndim)], constant_values=first)
+    return x, axis
 
 
-cumsum = cumulative_sum
+@array_function("cumsum")
+def cumulative_sum(
+    x: ArrayLike, axis: int | None = None, dtype: Any = None, *, include_initial: bool = False
+) -> Tensor:
+    """The running sum along `axis`, or of the flattened tensor."""
+    x, axis = _running(x, axis, dtype, 0 if include_initial else None)
+    return apply(CUMULATIVE_SUM, x, axis=axis)
+
+
+@array_function("cumprod")
+def cumulative_prod(
+    x: ArrayLike, axis: int | None = None, dtype: Any = None, *, include_initial: bool = False
+) -> Tensor:
+    """The running product along `axis`, or of the flattened tensor."""
+    x, axis = _running(x, axis, dtype, 1 if include_initial else None)
+    x = moveaxis(x, axis, 0)
+    for bit in range(len(x).bit_length()):  # By doubling: with no division, zeros have gradients.
+        x = concat([x[: 1 << bit], x[1 << bit :] * x[: -(1 << bit)]])
+    return moveaxis(x, 0, axis)
+
+
+cumsum, cumprod = cumulative_sum, cumulative_prod

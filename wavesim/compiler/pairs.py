@@ -41,9 +41,13 @@ def _flat(groups: Iterable[Sequence[T]]) -> list[T]:
     return [item for group in groups for item in group]
 
 
+def _is_compiled(node: Node) -> bool:
+    return isinstance(node.op, Nested) and node.op is not INTERPRET
+
+
 def _is_real(graph: Graph) -> bool:
     values = [*graph.inputs, *[value for node in graph.nodes for value in node.outputs]]
-    inner = [g for node in graph.nodes if node.op is not INTERPRET for g in node.graphs]
+    inner = [g for node in graph.nodes if _is_compiled(node) for g in node.graphs]
     return all(value.dtype.kind != "c" for value in values) and all(map(_is_real, inner))
 
 
@@ -84,7 +88,7 @@ def with_pairs(graph: Graph, compile: Callable[[Graph], Arrays]) -> Arrays:
 
 def _paired_node(node: Node, inputs: list[Parts]) -> Parts:
     op, params, result = node.op, node.params, node.outputs[0]
-    if isinstance(op, Nested):
+    if _is_compiled(node):
         return _paired_nested(node, inputs)
     if all(value.dtype.kind != "c" for value in (*node.inputs, *node.outputs)):
         return bind(op, _flat(inputs), params)
@@ -125,7 +129,7 @@ def _paired_nested(node: Node, inputs: list[Parts]) -> Parts:
     for key, value in node.params.items():
         if key in ("body", "graph"):
             params[key] = in_pairs(value)
-        elif key == "graphs" and node.op is not INTERPRET:
+        elif key == "graphs":
             params[key] = tuple(map(in_pairs, value))
         elif key == "constants":
             params[key] = len(_flat(inputs[1 : 1 + value]))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from wavesim.arrays.shaping import expand_dims
+from wavesim.autodiff.custom import CUSTOM
 from wavesim.compiler.points import with_ordered_points
 from wavesim.compiler.prune import prune
 from wavesim.compiler.sparse import fuses_as_guards, inputs_of, sunk, value_of
@@ -194,6 +195,7 @@ _RULES: dict[Op, Callable[[Op, Tensors, Params], Tensors]] = {
     ENSURE: _ensure,
     **dict.fromkeys([SUM, MAX, MIN], _reduce),
     MATMUL: _matmul,
+    CUSTOM: lambda op, inputs, params: inputs[: params["count"]],
     CALL: _cond,
     COND: _cond,
     EACH: _each,

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 
 from wavesim.arrays.statistics import argmin
+from wavesim.autodiff.custom import CUSTOM
 from wavesim.autodiff.flat import Mask
 from wavesim.control.call import CALL, COND
 from wavesim.control.each import EACH
@@ -100,6 +101,10 @@ def _batched_node(node: Node, inputs: list[Tensor], marks: Mask, size: int) -> S
         worst = argmin(_repeated(inputs[1], marks[1], size))
         shown = [x[worst] if on else x for x, on in zip(inputs[1:], marks[1:], strict=True)]
         return bind(op, [inputs[0], *shown], params)
+    if op is CUSTOM:
+        every = (True,) * len(params["backward"].inputs)
+        backward = _batched_graph(params["backward"], every, size)
+        return bind(op, repeated([True] * len(inputs)), params | {"backward": backward})
     if op is CALL or (op is COND and not marks[0]):
         graphs = tuple(_batched_graph(graph, marks, size) for graph in params["graphs"])
         return bind(op, inputs, {"graphs": graphs})

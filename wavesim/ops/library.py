@@ -92,6 +92,23 @@ class _CumulativeSum(Linear):
         return cut(apply(self, cut(g, backwards), **params), backwards)
 
 
+class _Argsort(Op):
+    """The positions that sort the last axis, with equal items in their order."""
+
+    differentiable, stacks = False, True
+
+    def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
+        return (np.argsort(arrays[0], stable=True).astype(np.int64, copy=False),)
+
+    def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
+        return (Type(types[0].shape, np.dtype(np.int64)),)
+
+    def jvp(
+        self, inputs: Sequence[Tensor], tangents: Derivatives, params: Params
+    ) -> tuple[Sequence[Tensor], Derivatives]:
+        return bind(self, inputs, params), (None,)
+
+
 class _Ensure(Linear):
     """The first input, if the second is true. The rest fill in the message if it is not."""
 
@@ -117,4 +134,4 @@ class _Ensure(Linear):
 
 MATMUL, CORRELATE = _Matmul("matmul"), _Correlate("correlate")
 CUMULATIVE_SUM: Op = _CumulativeSum("cumulative_sum")
-ENSURE = _Ensure("ensure")
+ARGSORT, ENSURE = _Argsort("argsort"), _Ensure("ensure")
