@@ -105,7 +105,7 @@ def make_model(
         raise FitError(f"derivatives is 'auto', 'exact' or 'differences', not {derivatives!r}.")
     if derivatives != "differences":
         try:
-            return ExactModel(function, space, x, observed, weights).prepared()
+            return ExactModel(function, space, x, observed, weights)
         except Exception as error:
             # Other libraries refuse a tensor with errors of every kind. If the fault is the
             # function's own, the call with plain numbers raises it again.

@@ -12,8 +12,12 @@ from wavesim.fitting.losses import Loss
 from wavesim.fitting.models import Model
 
 _ROWS_IN_CACHE = 8192
-_SAFE_CONDITION = 1e3  # Products square it, which leaves ten digits.
+_SAFE_CONDITION = 1e4  # Products square it, which leaves eight digits.
 _SAFE_RANGE = 1e250  # Of sums of squares, which then lose nothing to underflow or overflow.
+
+
+class NotFiniteError(FloatingPointError):
+    """Residuals or derivatives that are NaN or infinite."""
 
 
 def length(vector: np.ndarray) -> float:
@@ -25,19 +29,26 @@ def length(vector: np.ndarray) -> float:
     return float(linalg.norm(vector, check_finite=False))
 
 
+def _factorize(products: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """As `triangulate`, from the inner products, or None if those have lost too many digits."""
+    squares = np.diag(products)
+    if not ((squares > 1 / _SAFE_RANGE) & (squares < _SAFE_RANGE)).all():
+        return None
+    norms = np.sqrt(squares)
+    least, most = np.linalg.eigvalsh(products / norms / norms[:, None])[[0, -1]]
+    if least * _SAFE_CONDITION**2 <= most:
+        return None
+    lower = np.linalg.cholesky(products)
+    return lower.T, linalg.solve_triangular(lower, pull, lower=True, check_finite=False)
+
+
 def triangulate(jacobian: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`R` and `Q.T @ residuals`, where `jacobian.T` is `Q @ R` and `R` is square."""
     size, count = jacobian.shape
-    if count > _ROWS_IN_CACHE:
-        products = jacobian @ jacobian.T
-        squares = np.diag(products)
-        if ((squares > 1 / _SAFE_RANGE) & (squares < _SAFE_RANGE)).all():
-            norms = np.sqrt(squares)
-            extremes = np.linalg.eigvalsh(products / norms / norms[:, None])[[0, -1]]
-            if extremes[0] * _SAFE_CONDITION**2 > extremes[1]:
-                lower = np.linalg.cholesky(products)
-                pull = jacobian @ residuals
-                return lower.T, linalg.solve_triangular(lower, pull, lower=True, check_finite=False)
+    if count > _ROWS_IN_CACHE and (
+        found := _factorize(jacobian @ jacobian.T, jacobian @ residuals)
+    ):
+        return found
     # Householder reflections, a block of rows at a time, keep every digit that the columns have.
     upper = np.zeros((size + 1, size + 1))
     stride = max(_ROWS_IN_CACHE, 8 * size)
@@ -75,23 +86,29 @@ class Problem:
 
     def at(self, x: np.ndarray) -> "Linearization | None":
         """The problem near `x`, or None if the model or its derivative fails there."""
-        self.evaluations += 1
         try:
-            return self.reduce(x, *self.model.linearize(x))
+            return self.linearize(x)
         except FAILED_TRIAL as error:
             self.failure = str(error)
             return None
 
-    def reduce(self, x: np.ndarray, residuals: np.ndarray, jacobian: np.ndarray) -> "Linearization":
+    def linearize(self, x: np.ndarray) -> "Linearization":
+        self.evaluations += 1
+        if self.loss is None and (fused := self.model.products(x)):
+            residuals, products = fused
+            found = _factorize(products[:-1, :-1], products[-1, :-1])
+            if found and 1 / _SAFE_RANGE < products[-1, -1] < _SAFE_RANGE:
+                return Linearization(self, x, residuals, math.sqrt(products[-1, -1]), *found)
+        residuals, jacobian = self.model.linearize(x)
         norm, weighted = self._norm(residuals), residuals
         if not math.isfinite(norm):
-            raise FloatingPointError("The residuals were not finite.")
+            raise NotFiniteError("The residuals were not finite.")
         if self.loss is not None:
             roots = np.sqrt(self.loss.weight((residuals / self.threshold) ** 2))
             weighted, jacobian = residuals * roots, jacobian * roots
         upper, reach = triangulate(jacobian, weighted)
         if not (np.isfinite(upper).all() and np.isfinite(reach).all()):
-            raise FloatingPointError("The derivatives were not finite.")
+            raise NotFiniteError("The derivatives were not finite.")
         return Linearization(self, x, residuals, norm, upper, reach)
 
 

@@ -11,10 +11,10 @@ from wavesim.fitting.errors import FitError
 from wavesim.fitting.parameters import broadcast, numbers
 
 
-def check_shapes(model: tuple[int, ...], data: tuple[int, ...], name: str = "The data") -> None:
+def check_shapes(model: tuple[int, ...], data: tuple[int, ...], name: str = "observed") -> None:
     if model != data and model != ():
         raise ShapeError(
-            f"The model gives the shape {model}, but {name[0].lower()}{name[1:]} has the shape "
+            f"The model gives the shape {model}, but {name} has the shape "
             f"{data}. Broadcasting them would compare the wrong items. Reshape or ravel one."
         )
 
@@ -31,16 +31,20 @@ def difference(predicted: Any, observed: Any) -> ws.Tensor:
 
 
 class Part:
-    """One array of residuals. `used` marks those that count, and is None if all do."""
+    """One array of residuals. `used` marks those that count, and is None if all do.
 
-    def __init__(self, name: str, shape: tuple[int, ...], observed: Any, weights: Any) -> None:
-        self.name, self.shape = name, shape
+    Complex residuals get one more axis at the end, for their real and imaginary parts.
+    """
+
+    def __init__(self, name: str, output: Any, observed: Any, weights: Any) -> None:
+        self.name, self.shape = name, output.shape
         self.observed: ws.Tensor | None = None
         self.weights: ws.Tensor | None = None
+        self.complex = output.dtype.kind == "c"
         gaps = np.zeros((), bool)
         if observed is not None:
-            data = numbers(observed, f"observed{name}")
-            check_shapes(shape, data.shape, f"The observed data{name}")
+            data = numbers(observed, f"observed{name}", "biufc" if self.complex else "biuf")
+            check_shapes(self.shape, data.shape, f"observed{name}")
             self.shape, self.observed, gaps = data.shape, ws.asarray(data), np.isnan(data)
         if weights is not None:
             factors = numbers(weights, f"weights{name}")
@@ -49,9 +53,27 @@ class Part:
             self.weights, gaps = ws.asarray(factors, ws.float64), gaps | (full == 0)
         if observed is not None:
             self._refuse(np.isinf(data) & ~gaps, data, "observed")
+        self.axes = len(self.shape)
+        if self.complex:
+            self.shape, gaps = (*self.shape, 2), np.stack([gaps, gaps], axis=-1)
         self.used = ~gaps if gaps.any() else None
         self.size = math.prod(self.shape)
         self.count = self.size - int(np.count_nonzero(gaps))
+
+    def series(self, array: np.ndarray, axis: int) -> np.ndarray:
+        """`array`, which starts with this shape, with those axes made (time, series).
+
+        A part with no such axis is one series.
+        """
+        rest = array.shape[len(self.shape) :]
+        if not -self.axes <= axis < self.axes:
+            return array.reshape(self.size, 1, *rest)
+        steps = self.shape[axis % self.axes]
+        moved = np.moveaxis(array, axis % self.axes, 0)
+        return moved.reshape(steps, self.size // max(steps, 1), *rest)
+
+    def real(self, values: Any) -> ws.Tensor:
+        return ws.stack([ws.real(values), ws.imag(values)], axis=-1) if self.complex else values
 
     def _refuse(self, wrong: np.ndarray, values: np.ndarray, what: str) -> None:
         if wrong.any():
@@ -66,11 +88,12 @@ class Part:
         return f"{self.name}{where or ''}"
 
     def residuals(self, output: ws.Tensor) -> ws.Tensor:
-        output = ws.astype(output, ws.float64)
+        output = ws.astype(output, ws.complex128 if self.complex else ws.float64)
         if self.observed is not None:
             output = output - self.observed
         if self.weights is not None:
             output = output * self.weights
+        output = self.real(output)
         # A selection, unlike a product with zero, also drops the NaN of a gap's derivatives.
         return output if self.used is None else ws.where(self.used, output, 0.0)
 
@@ -81,10 +104,9 @@ class Observations:
     def __init__(self, outputs: Any, observed: Any = None, weights: Any = None) -> None:
         leaves, self.structure = ws.tree.flatten(outputs)
         names = ws.tree.paths(self.structure)
-        shapes = [leaf.shape for leaf in leaves]
         rows = zip(
             names,
-            shapes,
+            leaves,
             self.for_each(observed, "observed"),
             self.for_each(weights, "weights"),
             strict=True,

@@ -57,17 +57,17 @@ class Parameter:
         return f"Parameter({', '.join(parts + ['log=True'] * self.log)})"
 
 
-def numbers(given: Any, what: str) -> np.ndarray:
-    """`given` as an array of real numbers, with NaN where it is masked."""
+def numbers(given: Any, what: str, kinds: str = "biuf") -> np.ndarray:
+    """`given` as an array of numbers of these kinds, with NaN where it is masked."""
     if isinstance(given, np.ma.MaskedArray):
-        given = given.astype(float).filled(np.nan)
+        given = (given + 0.0).filled(np.nan)
     try:
         array = np.asarray(given)
     except ws.errors.WavesimError:
         raise
     except ValueError as error:
         raise FitError(f"{what} must be a number or an array of numbers: {error}") from None
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in kinds:
         raise FitError(f"{what} must be a real number or an array of them, not {given!r:.60}.")
     return array
 

@@ -9,23 +9,14 @@ from matplotlib.ticker import MaxNLocator
 
 import wavesim as ws
 from wavesim.errors import ShapeError
-from wavesim.fitting.observations import Part, check_shapes
+from wavesim.fitting.observations import check_shapes
 from wavesim.fitting.parameters import numbers
 from wavesim.fitting.report import printable
 from wavesim.fitting.result import FitResult
-from wavesim.fitting.uncertainty import has_axis
 
 _SIZE = (11.0, 6.0)
 _MOST_SERIES, _MOST_POINTS = 10, 5000
 _TEXT: dict[str, Any] = {"parse_math": False}
-
-
-def _columns(array: Any, part: Part, axis: int) -> np.ndarray:
-    """`array` with a column for each series."""
-    array = np.broadcast_to(array, part.shape)
-    if not has_axis(part.shape, axis):
-        return array.reshape(-1, 1)
-    return np.moveaxis(array, axis, 0).reshape(part.shape[axis], -1)
 
 
 def _series(result: FitResult, x: Any, observed: Any, level: float) -> list[dict[str, Any]]:
@@ -38,13 +29,16 @@ def _series(result: FitResult, x: Any, observed: Any, level: float) -> list[dict
     ):
         arrays = {"residuals": residuals}
         if part.observed is not None:
-            arrays["data"] = part.observed.numpy()
+            arrays["data"] = part.real(part.observed).numpy()
         elif measured is not None:
-            measured = numbers(measured, "observed")
+            measured = np.asarray(part.real(numbers(measured, "observed", "biufc")))
             check_shapes(part.shape, measured.shape)
             arrays["data"], curves = measured, [curve + measured for curve in curves]
         arrays |= dict(zip(("fit", "lower", "upper"), curves, strict=True))
-        arrays = {key: _columns(array, part, axis) for key, array in arrays.items()}
+        arrays = {
+            key: part.series(np.broadcast_to(array, part.shape), axis)
+            for key, array in arrays.items()
+        }
         steps, count = arrays["lower"].shape
         positions = np.arange(steps) if positions is None else np.asarray(positions)
         if positions.shape != (steps,):

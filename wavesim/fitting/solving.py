@@ -8,14 +8,14 @@ import numpy as np
 from wavesim.fitting import trust_region
 from wavesim.fitting.errors import FitError
 from wavesim.fitting.journal import Journal
-from wavesim.fitting.linearization import Linearization, Problem
+from wavesim.fitting.linearization import Linearization, NotFiniteError, Problem
 from wavesim.fitting.minimizing import descend
-from wavesim.fitting.models import ExactModel
+from wavesim.fitting.models import ExactModel, Model
 from wavesim.fitting.objective import Objective
 
 # No one shape of trust region suits every poor start, so a search that fails gets another.
 _BY_EFFECT = (False, True)
-_STEPS_PER_ATTEMPT = 2000
+_STEPS_PER_ATTEMPT, _HARDLY = 2000, 0.95
 _MOST_THRESHOLDS, _THRESHOLD_CHANGE = 50, 1e-4
 
 
@@ -39,14 +39,14 @@ class Solver:
         """The best point, and why it may be no minimum, or nothing."""
         problem, journal, saved = self._problem, self._journal, self._journal.saved
         here = self._begin() if saved is None else self._resume(saved)
-        self._first_rank, self._alive = here.rank, here.columns > 0
+        self._first = here
         while True:
             here = self._search(here, saved)
             saved, self._round = None, self._round + 1
             if problem.loss is None or self._threshold is not None or journal.halt:
                 break
             before = problem.threshold
-            threshold = self._judge_threshold(here.residuals, here.rounding)
+            threshold = self._judge_threshold(here)
             if abs(threshold / before - 1) <= _THRESHOLD_CHANGE or self._round >= _MOST_THRESHOLDS:
                 break
             problem.threshold = threshold
@@ -61,39 +61,25 @@ class Solver:
             "fallback": self._fallback,
         }
 
-    def _judge_threshold(self, residuals: np.ndarray, rounding: float) -> float:
-        """The robust threshold that these residuals call for, but not below their rounding."""
+    def _judge_threshold(self, here: Linearization) -> float:
+        """The robust threshold that the residuals call for, but not below their rounding."""
         problem = self._problem
         assert problem.loss is not None
-        used = residuals[problem.model.data.used()]
+        used = here.residuals[problem.model.data.used()]
         # A fit can make as many residuals zero as it has parameters.
         kept = np.sort(np.abs(used))[min(problem.space.size, used.size - 1) :]
-        floor = max(1e3 * rounding / math.sqrt(used.size), problem.model.precision * kept[-1])
+        floor = max(1e3 * here.rounding / math.sqrt(used.size), problem.model.precision * kept[-1])
         return max(problem.loss.threshold(kept), floor) or 1.0
 
     def _begin(self) -> Linearization:
-        problem, model = self._problem, self._problem.model
-        x = problem.space.start
-        residuals, jacobian = model.linearize(x)
-        problem.evaluations += 1
-        if not np.isfinite(residuals).all():
-            wrong = np.flatnonzero(~np.isfinite(residuals))
-            raise FitError(
-                f"{wrong.size} of the {model.data.count} residuals are NaN or infinite at the "
-                f"start, the first being residuals{model.data.place(wrong[0])}. If the data have "
-                "gaps, pass them as observed=, or give weights=np.isfinite(data). Otherwise "
-                "choose a start where the model is defined."
-            )
-        if problem.loss is not None:
-            problem.threshold = self._threshold or self._judge_threshold(residuals, 0.0)
+        problem, x = self._problem, self._problem.space.start
         try:
-            here = problem.reduce(x, residuals, jacobian)
-        except FloatingPointError:
-            name = problem.space.labels()[np.argmin(np.isfinite(jacobian).all(axis=1))]
-            raise FitError(
-                f"The derivative of the residuals by {name!r} is NaN or infinite at the start. "
-                "Start away from where the model has no slope, as at sqrt(0)."
-            ) from None
+            if problem.loss is not None:
+                squared = Problem(problem.model, None).linearize(x)
+                problem.threshold = self._threshold or self._judge_threshold(squared)
+            here = problem.linearize(x)
+        except NotFiniteError:
+            raise _bad_start(problem.model) from None
         if self._method is None:
             self._record(here)
         return here
@@ -119,8 +105,8 @@ class Solver:
         while not self._journal.halt:
             search = trust_region.TrustRegion(problem, here, self._tolerance, self._record)
             here = search.run(by_effect=_BY_EFFECT[self._attempt], steps=_STEPS_PER_ATTEMPT)
-            sound = here.rank >= self._first_rank and not self._verdict(here)[1]
-            if sound or self._round or self._attempt + 1 == len(_BY_EFFECT) or self._journal.halt:
+            last = self._round or self._attempt + 1 == len(_BY_EFFECT) or self._journal.halt
+            if last or self._is_sound(here):
                 break
             best, self._fallback, self._attempt = here, here.x, self._attempt + 1
             here = problem.at(problem.space.start) or here
@@ -130,6 +116,17 @@ class Solver:
         self._journal.keep(here.x, here.norm * here.norm, self._state)
         return here
 
+    def _is_sound(self, here: Linearization) -> bool:
+        """Whether this is a minimum, and not one of those at which a model has given up: by
+        merging its terms, or by going far from the start to fit hardly better.
+        """
+        first = self._first
+        strayed = (
+            here.norm > _HARDLY * first.norm
+            and (np.abs(here.x - first.x) > trust_region.scales(first) / 2).any()
+        )
+        return here.rank >= first.rank and not strayed and not self._verdict(here)[1]
+
     def _descend(self, here: Linearization, saved: dict[str, Any] | None) -> Linearization:
         """Search by gradients alone."""
         problem, model, loss = self._problem, self._problem.model, self._problem.loss
@@ -138,13 +135,13 @@ class Solver:
             backward = model.total_and_gradient(loss.total if loss else lambda r, _: np.sum(r * r))
 
         def evaluate(x: np.ndarray) -> tuple[float, np.ndarray]:
-            problem.evaluations += 1
             if backward is not None:
+                problem.evaluations += 1
                 total, gradient = backward(x, problem.threshold)
                 # In reverse mode, a gap can multiply its NaN by zero.
                 if np.isfinite(gradient).all() or not math.isfinite(total):
                     return total, gradient
-            near = problem.reduce(x, *model.linearize(x))
+            near = problem.linearize(x)
             return near.norm * near.norm, 2 * near.reach @ near.upper
 
         objective = Objective(evaluate, problem.space, model.precision)
@@ -157,7 +154,7 @@ class Solver:
         problem, space = self._problem, self._problem.space
         dead = here.columns == 0
         for block in space.moving:
-            if dead[block.part].all() or (dead & self._alive)[block.part].any():
+            if dead[block.part].all() or (dead & (self._first.columns > 0))[block.part].any():
                 return here, (
                     f"the residuals do not change with {block.name!r} here, so nothing says where "
                     "it belongs. Check that the model uses it, or try another start"
@@ -169,3 +166,19 @@ class Solver:
             return here, f"{self._journal.halt}, {distance}"
         failure = f". The last trial that failed said: {problem.failure}" * bool(problem.failure)
         return here, f"it stalled {distance}. Try another start, or bounds{failure}".rstrip(".")
+
+
+def _bad_start(model: Model) -> FitError:
+    residuals, jacobian = model.linearize(model.space.start)
+    if (wrong := np.flatnonzero(~np.isfinite(residuals))).size:
+        return FitError(
+            f"{wrong.size} of the {model.data.count} residuals are NaN or infinite at the start, "
+            f"the first being residuals{model.data.place(wrong[0])}. If the data have gaps, pass "
+            "them as observed=, or give weights=np.isfinite(data). Otherwise choose a start where "
+            "the model is defined."
+        )
+    name = model.space.labels()[np.argmin(np.isfinite(jacobian).all(axis=1))]
+    return FitError(
+        f"The derivative of the residuals by {name!r} is NaN or infinite at the start. Start away "
+        "from where the model has no slope, as at sqrt(0)."
+    )

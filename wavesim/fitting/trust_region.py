@@ -35,7 +35,7 @@ def _is_lost_in_rounding(here: Linearization) -> bool:
 
 def is_done(here: Linearization, tolerance: float) -> bool:
     """Whether a step would change nothing that the tolerance asks for."""
-    if here.gain <= max(tolerance * here.sigma, here.rounding):
+    if here.gain <= max(tolerance * here.sigma, here.rounding / _NOISE):
         return True
     sizes = here.space.magnitudes(here.x)
     return here.gain <= _NEAR * here.sigma and here.within(tolerance, sizes)
@@ -82,14 +82,14 @@ class TrustRegion:
 
     def _is_near(self) -> bool:
         here = self.here
-        return here.gain <= _NEAR * here.sigma or is_done(here, self._tolerance)
+        return here.gain <= max(max(_NEAR, self._tolerance) * here.sigma, here.rounding)
 
     def _accept(self, trial: Linearization) -> None:
         self.here = trial
         self._halted = self._record(trial)
 
     def _descend(self, by_effect: bool, steps: int) -> None:
-        problem, space = self._problem, self._problem.space
+        space = self._problem.space
         origin, unit, scale = self.here.x, self.here.norm, scales(self.here)
         axis = np.eye(1, space.size + 1)[0]
         trials: list[Linearization | None] = []  # The last one, which SciPy may go on to accept.

@@ -74,16 +74,12 @@ def _lengths(rows: np.ndarray) -> np.ndarray:
 def check_time_axis(axis: Any, data: Observations) -> None:
     if axis is None:
         return
-    most = max(len(part.shape) for part in data.parts)
+    most = max(part.axes for part in data.parts)
     if not isinstance(axis, Integral) or isinstance(axis, bool) or not -most <= int(axis) < most:
         raise FitError(
             f"time_axis={axis!r} is no axis of residuals with the shapes "
-            f"{[part.shape for part in data.parts]}. Give the number of the axis that time runs along."
+            f"{[part.shape for part in data.parts]}. Give the axis that time runs along."
         )
-
-
-def has_axis(shape: tuple[int, ...], axis: int) -> bool:
-    return -len(shape) <= axis < len(shape)
 
 
 def estimate(problem: Problem, here: Linearization, time_axis: int | None) -> Uncertainty:
@@ -103,7 +99,7 @@ def estimate(problem: Problem, here: Linearization, time_axis: int | None) -> Un
             if stiffness > 0
             else math.nan
         )
-        plain = Problem(model, None).reduce(here.x, *model.linearize(here.x))
+        plain = Problem(model, None).linearize(here.x)
         _, values, right = np.linalg.svd(plain.upper @ directions[:, :rank], full_matrices=False)
         inverse = directions[:, :rank] @ right.T / values
     else:
@@ -133,21 +129,15 @@ def _correlated(
     """A root of the noise's covariance along the rows of `basis`, and its degrees of freedom."""
     from wavesim.fitting.autocorrelation import projected_covariance
 
-    residuals, used, bases = [], [], []
-    for part, *arrays in zip(
-        data.parts, *map(data.split, (scores, data.used(), basis)), strict=True
-    ):
-        if not part.count:
-            continue
-        arrays[2] = np.moveaxis(arrays[2], 0, -1)
-        if has_axis(part.shape, axis):
-            place = axis % len(part.shape)
-            arrays, shape = [np.moveaxis(a, place, 0) for a in arrays], (part.shape[place], -1)
-        else:
-            shape = (part.size, 1)
-        residuals.append(arrays[0].reshape(shape))
-        used.append(arrays[1].reshape(shape))
-        bases.append(np.ascontiguousarray(arrays[2].reshape(*shape, len(basis))))
-    middle, freedom = projected_covariance(residuals, used, bases)
+    bases = [np.moveaxis(rows, 0, -1) for rows in data.split(basis)]
+    series = [
+        [
+            np.ascontiguousarray(p.series(a, axis))
+            for p, a in zip(data.parts, arrays, strict=True)
+            if p.count
+        ]
+        for arrays in (data.split(scores), data.split(data.used()), bases)
+    ]
+    middle, freedom = projected_covariance(*series)
     values, vectors = np.linalg.eigh(middle)
     return vectors * np.sqrt(np.maximum(values, 0)), freedom
