@@ -192,10 +192,12 @@ from wavesim.core.variable import Variable
 from wavesim.settings import options
 from wavesim.tracing.branches import cond
 from wavesim.tracing.derivatives import check_gradients, hessian, jacobian
+from wavesim.tracing.effects import callback
 from wavesim.tracing.function import function
 from wavesim.tracing.loops import fori_loop, scan, while_loop
 from wavesim.tracing.mapping import map, vmap
 from wavesim.tracing.range import range
+from wavesim.tracing.tensor_array import TensorArray
 
 if TYPE_CHECKING:
     from wavesim import (
@@ -220,6 +222,7 @@ __all__ = [
     "GradientTape",
     "Parameter",
     "Tensor",
+    "TensorArray",
     "Variable",
     "abs",
     "acos",
@@ -248,6 +251,7 @@ __all__ = [
     "bool",
     "broadcast_arrays",
     "broadcast_to",
+    "callback",
     "can_cast",
     "ceil",
     "check_gradients",

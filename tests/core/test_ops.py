@@ -324,8 +324,8 @@ def test_the_table_reaches_every_op():
             inputs = [trace.input(ws.asarray(x).type) for x in checked.floats]
             graph = trace.graph(inputs, map(ws.asarray, ws.tree.leaves(checked.everything(inputs))))
         reached |= {*names(graph), *names(optimised(in_pairs(graph)))}
-    # A trace records no alias and inlines calls, so only the eager checks use those two.
-    assert set(Op.registry) - reached == {"alias", "call"}
+    # A trace records no alias and inlines calls, and a callback computes nothing.
+    assert set(Op.registry) - reached == {"alias", "call", "callback"}
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

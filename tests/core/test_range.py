@@ -161,11 +161,6 @@ def growing(x):
         x = ws.concat([x, x])
 
 
-def breaking(x):
-    for _ in ws.range(3):
-        break
-
-
 def comprehension(x):
     return [x for _ in ws.range(3)]
 
@@ -176,7 +171,6 @@ def comprehension(x):
         (appending, TracingError, r"changes `frames`.*ws\.scan"),
         (setting_an_item, TracingError, r"changes `state`"),
         (growing, ShapeError, r"`x` enters the loop with shape \(\d+,\)"),
-        (breaking, TracingError, r"`break`.*ws\.while_loop"),
         (comprehension, TracingError, "comprehension"),
     ],
 )

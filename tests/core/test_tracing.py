@@ -265,7 +265,7 @@ def test_errors_point_at_the_users_line():
     with pytest.raises(ShapeError, match=r"\(2,\) and \(3,\)") as error:
         step(X, ws.ones(3))
     assert raised_at(error) == "u = u + v"
-    with pytest.raises(TracingError, match=r"ws\.where or ws\.cond") as error:
+    with pytest.raises(TracingError, match="the value None after the other") as error:
         step(X, X)
     assert raised_at(error) == "if u.sum() > 0:"
     with pytest.raises(DTypeError, match="float64"):

@@ -16,10 +16,19 @@ from wavesim.control.hoisting import hoist
 from wavesim.control.loop import LOOP, REVERSE, reverse
 from wavesim.core.dispatch import apply, bind, replay
 from wavesim.core.graph import Graph, Params
-from wavesim.core.op import Op, constant_of
+from wavesim.core.op import CONSTANT, Op, constant_of
 from wavesim.core.tensor import Tensor
 from wavesim.core.trace import trace_graph
-from wavesim.ops.elementwise import ADD, MULTIPLY, NEGATIVE, SCALE, SUBTRACT, Elementwise, convert
+from wavesim.ops.elementwise import (
+    ADD,
+    MULTIPLY,
+    NEGATIVE,
+    SCALE,
+    SUBTRACT,
+    WHERE,
+    Elementwise,
+    convert,
+)
 from wavesim.ops.indexed import SCATTER
 from wavesim.ops.library import ENSURE, MATMUL
 from wavesim.ops.linear import BROADCAST, broadcast, uniform_value, zeros
@@ -124,7 +133,14 @@ def _cond(op: Op, inputs: Tensors, params: Params) -> Tensors:
     known = constant_of(value_of(inputs[0])) if op is COND else False
     if known is not None:
         return replay(params["graphs"][bool(known)], inputs, _run)
-    return bind(op, inputs, {"graphs": tuple(map(_simplified, params["graphs"]))})
+    graphs = tuple(map(_simplified, params["graphs"]))
+    nodes = [node for graph in graphs for node in graph.nodes]
+    harmless = all(isinstance(node.op, Elementwise) or node.op is CONSTANT for node in nodes)
+    if harmless and not any(value.shape for graph in graphs for value in graph.outputs):
+        # A little scalar work on both sides costs less than a branch, which would stop fusion.
+        no, yes = (replay(graph, inputs) for graph in graphs)
+        return [apply(WHERE, inputs[0], *pair) for pair in zip(yes, no, strict=True)]
+    return bind(op, inputs, {"graphs": graphs})
 
 
 def _each(op: Op, inputs: Tensors, params: Params) -> Tensors:

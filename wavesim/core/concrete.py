@@ -52,6 +52,27 @@ class Recipe:
         return arrays[self._result]
 
 
+def follows_from_numbers(tensor: Tensor) -> bool:
+    """Whether `tensor` is known now, or follows from constant scalars and Python floats alone."""
+    if tensor._data is not None:
+        return True
+    if tensor._value is None or tensor._trace is None or not tensor._trace.open:
+        raise escaped(tensor)
+    trace, pending, seen = tensor._trace, [tensor._value], set()
+    while pending:
+        value = pending.pop()
+        if value in seen or value in trace.floats:
+            continue
+        seen.add(value)
+        if value.shape or (value.node is not None and value.node.graphs):
+            return False
+        if value.node is not None:
+            pending += value.node.inputs
+        elif value not in trace.captures or not follows_from_numbers(trace.captures[value]):
+            return False
+    return True
+
+
 def _sources(tensor: Tensor) -> list[Tensor]:
     """`tensor`, and the tensors outside its trace whose gradients pass through it."""
     found, trace = [tensor], tensor._trace
@@ -95,9 +116,9 @@ def concrete(
     if trace is None or not recipe.complete:
         raise TracingError(
             f"{use} needs the value of a tensor ({tensor.type}) that is known only when the "
-            "compiled code runs. Choose with ws.where or ws.cond, loop with ws.range or "
-            "ws.while_loop, use wavesim's functions in place of NumPy's and math's, or pass the "
-            "value as a Python number."
+            "compiled code runs. Use wavesim's functions in place of NumPy's and math's, loop with "
+            "ws.range, or pass the value as a Python number. In a generator, a comprehension's "
+            "filter or code with no source, choose with ws.where, ws.cond or ws.while_loop."
         )
     result = convert(recipe.run(trace.root.floats))
     if recipe.floats:

@@ -1,6 +1,7 @@
 """Recording ops as a graph instead of running them."""
 
-from collections.abc import Callable, Iterable, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,9 +10,13 @@ from wavesim.core.dispatch import replay, state
 from wavesim.core.graph import Graph, Node, Params, Type, Value
 from wavesim.core.op import CONSTANT, Op, constant_of, constant_params
 from wavesim.core.tensor import Tensor, escaped, symbolic
+from wavesim.errors import TracingError
 
 if TYPE_CHECKING:
     from wavesim.core.variable import Variable
+
+
+MOST_OPERATIONS = 20_000
 
 
 class Trace:
@@ -21,7 +26,8 @@ class Trace:
     arrays out of graphs, and lets a gradient reach whatever a function closes over.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, limited: bool = False) -> None:
+        self._limited = limited  # Whether it records the user's code, which may unroll without end.
         self.parent = state.trace
         self.root: Trace = self if self.parent is None else self.parent.root
         self.open = False
@@ -85,6 +91,11 @@ class Trace:
                 with np.errstate(all="ignore"):
                     (result,) = op.evaluate(scalars, params)
                 return self._record(CONSTANT, (), constant_params(result))
+        if self._limited and len(self._nodes) >= MOST_OPERATIONS:
+            raise TracingError(
+                f"This code unrolls into more than {MOST_OPERATIONS:,} operations, too many to "
+                "compile. Loop with ws.range in place of the built-in range, or with ws.scan."
+            )
         self._nodes[key] = Node(op, inputs, params, types)
         return self._nodes[key].outputs
 
@@ -122,6 +133,18 @@ def subgraph(inputs: Iterable[Value], outputs: Iterable[Value]) -> Graph:
     """The part of a graph between these values, as a graph of its own."""
     part = Graph(inputs, outputs)
     return trace_graph(lambda *tensors: replay(part, tensors), part.input_types)
+
+
+@contextlib.contextmanager
+def back_in(outer: Trace | None) -> Iterator[None]:
+    """Step out to a trace around the current one, or to eager code, and its derivatives."""
+    inner = state.trace, state.observers
+    try:
+        while state.trace is not outer and state.trace is not None:
+            state.trace, state.observers = state.trace.parent, state.trace._hidden
+        yield
+    finally:
+        state.trace, state.observers = inner
 
 
 def is_tracing() -> bool:

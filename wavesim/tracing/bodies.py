@@ -41,7 +41,7 @@ def without_side_effects(
         raise TracingError(
             f"The body of a compiled loop or branch changes `{changed}`, but Python runs that body "
             "only once, to compile it. Rebind a plain name, assign to a ws.Variable, or collect "
-            "results with ws.scan or `out = out.at[i].set(x)`. The built-in range runs in Python."
+            "results with ws.scan or ws.TensorArray. The built-in range runs in Python."
         )
     except BaseException:
         original.restore()
@@ -56,7 +56,7 @@ class Trip:
     """One traced run of a loop's body."""
 
     def __init__(self, carry: Sequence[Tensor]) -> None:
-        self.trace = Trace()
+        self.trace = Trace(limited=True)
         self.number = self.trace.input(COUNT, weak=True)
         self.start = list(carry)
         self.inputs = [self.trace.input(tensor.type, tensor.weak) for tensor in carry]

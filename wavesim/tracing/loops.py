@@ -19,6 +19,8 @@ from wavesim.ops.elementwise import convert
 from wavesim.ops.indexed import GATHER, SCATTER
 from wavesim.rewriting import with_loops
 from wavesim.tracing.bodies import Trip, settled_trip, trip_count
+from wavesim.tracing.names import Held
+from wavesim.tracing.tensor_array import TensorArray
 
 
 def runs_in_python() -> bool:
@@ -36,16 +38,18 @@ class _Carry:
     """The tree that a loop hands from trip to trip."""
 
     def __init__(self, init: Any) -> None:
-        leaves, self._structure = tree.flatten(init)
-        self.start = [asarray(leaf) for leaf in leaves]
-        self.names = tree.paths(self._structure, "carry")
+        self._held = Held("carry", init, lambda leaf: not isinstance(leaf, TensorArray))
+        self.start, self.names = self._held.tensors(), self._held.paths()
 
     def packed(self, tensors: Sequence[Tensor]) -> Any:
-        return tree.unflatten(self._structure, tensors)
+        return self._held.holding(iter(tensors))
 
     def unpacked(self, carry: Any) -> list[Tensor]:
-        leaves = tree.flatten_like(self._structure, carry, "The carry that the body returns")
-        return [asarray(leaf) for leaf in leaves]
+        tree.flatten_like(self._held.structure, carry, "The carry that the body returns")
+        tensors = self._held.successors(carry)
+        if tensors is None:
+            raise ShapeError("The body of a loop must return the TensorArrays that it was given.")
+        return tensors
 
 
 def _length(rows: Sequence[Tensor], length: int | None) -> int:

@@ -17,6 +17,7 @@ from wavesim.core.trace import Trace
 from wavesim.errors import ShapeError, TracingError
 from wavesim.rewriting import with_loops
 from wavesim.tracing.bodies import without_side_effects
+from wavesim.tracing.effects import ORDER
 from wavesim.tracing.loops import runs_in_python
 
 Item = Callable[[Sequence[Tensor]], Any]
@@ -36,29 +37,29 @@ def _over_rows(item: Item, rows: Sequence[Tensor], *, at_once: bool) -> Any:
         return tree.map(lambda *parts: stack(parts), *results)
 
     def record() -> tuple[Any, Trace]:
-        with Trace() as trace:
+        with Trace(limited=True) as trace:
             inputs = [trace.input(Type(row.shape[1:], row.dtype)) for row in rows]
             leaves, structure = tree.flatten(item(inputs))
+            leaves += [trace.assigned[ORDER]] if ORDER in trace.assigned else []
             graph = trace.graph(inputs, builtins.map(asarray, leaves), trace.initial.values())
         return (trace, graph, structure), trace
 
     trace, graph, structure = without_side_effects(record, {"function": item})
-    if trace.written():
+    if written := [variable for variable in trace.written() if variable is not ORDER]:
         raise TracingError(
-            f"A mapped function assigns to {trace.written()[0].label}, or draws random numbers, "
+            f"A mapped function assigns to {written[0].label}, or draws random numbers, "
             "but its items run in no order. Return the values, or draw them first and map them."
         )
     inputs = [*rows, *trace.captures.values(), *[variable.read() for variable in trace.initial]]
     mapped = tuple(place < len(rows) for place in range(len(inputs)))
     if at_once:
-        return tree.unflatten(structure, run_batched(graph, inputs, mapped, size))
-    each = {
-        "graph": graph,
-        "count": size,
-        "mapped": mapped,
-        "summed": (False,) * len(graph.outputs),
-    }
-    return tree.unflatten(structure, bind(EACH, inputs, each))
+        results = run_batched(graph, inputs, mapped, size)
+    else:
+        each = {"graph": graph, "count": size, "mapped": mapped}
+        results = [*bind(EACH, inputs, each | {"summed": (False,) * len(graph.outputs)})]
+    if ORDER in trace.assigned:
+        ORDER.assign(results[-1].max())
+    return tree.unflatten(structure, results)
 
 
 def _axes_of_leaves(axes: Any, values: Any, name: str) -> list[int | None]:

@@ -47,6 +47,13 @@ def _is_ours(kind: type) -> bool:
     return kind.__module__.partition(".")[0] == "wavesim" and is_library(kind.__module__)
 
 
+def _is_foreign_array(item: Any) -> bool:
+    """Whether it is a table or array of another library, whose values NumPy can read."""
+    kind = type(item)
+    readable = hasattr(kind, "to_numpy") or hasattr(kind, "__dlpack__")
+    return readable and hasattr(kind, "__array__") and not getattr(item, "requires_grad", False)
+
+
 class Reachable:
     """The places reachable from some roots, each with a name for messages.
 
@@ -154,7 +161,7 @@ class Reachable:
             self._pending += [(f"{name}[{key!r}]", value) for key, value in item.items()]
         elif isinstance(item, list | tuple | deque) and not PLAIN.issuperset(map(type, item)):
             self._pending += [(f"{name}[{place}]", value) for place, value in enumerate(item)]
-        elif hasattr(kind, "to_numpy") and hasattr(kind, "__array__"):  # A table, as in pandas.
+        elif _is_foreign_array(item):
             self.arrays.append((name, item))
             return
         elif isinstance(item, Iterator) and not isinstance(item, io.IOBase):

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from wavesim.rewriting import numpy_random_error
+from wavesim.errors import TracingError
+from wavesim.rewriting import REPLACEMENTS
 from wavesim.tracing.reachable import MISSING, PLAIN, Reachable, cell_value
 
 _SMALL = 1 << 16  # Up to here, comparing bytes beats comparing arrays.
@@ -54,6 +55,22 @@ class _SavedArray:
         if now.dtype.hasobject:
             return all(map(same, now.flat, then.flat))
         return now.tobytes() == self.bytes
+
+
+def _numpy_random_error() -> TracingError:
+    return TracingError(
+        "This compiled code draws from NumPy's or Python's random numbers, so it would repeat "
+        "the same ones on every call. Draw from ws.random, or draw outside and pass the array in."
+    )
+
+
+def _seeded_only(seed: Any = None) -> np.random.Generator:
+    if seed is None:
+        raise _numpy_random_error()
+    return np.random.default_rng(seed)
+
+
+REPLACEMENTS[np.random.default_rng] = _seeded_only
 
 
 def _random_states(generators: Iterable[Any]) -> list[Any]:
@@ -116,7 +133,7 @@ class Snapshot:
 
     def refuse_random_draws(self) -> None:
         if _random_states(self._generators) != self._random:
-            raise numpy_random_error()
+            raise _numpy_random_error()
 
     def restore(self) -> None:
         """Put everything back, so that a refused trace leaves nothing half done."""

@@ -39,7 +39,7 @@ class Traced:
         roots["classes"] = _classes(structure)
         self._snapshot = Snapshot(roots)
         try:
-            with Trace() as trace:
+            with Trace(limited=True) as trace:
                 inputs = self._inputs(trace, leaves, values)
                 outputs = self._record(function, leaves, structure, inputs)
             self._snapshot.refuse_random_draws()
