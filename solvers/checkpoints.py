@@ -142,15 +142,17 @@ def refuse_changes(path: Path, changes: list[str]) -> None:
 
 
 class Keeper:
-    """Saves one run's checkpoints when they are due.
+    """Saves one run's checkpoints when they are due. `path` is the file that it resumes, if any.
 
     Attributes:
         path: The file that it writes.
-        step: The step of the last checkpoint, if there is one.
+        step: The step of the last checkpoint.
     """
 
-    def __init__(self, checkpoint: Checkpoint, path: Path | None, step: int | None) -> None:
-        self._checkpoint, self.step = checkpoint, step
+    def __init__(
+        self, checkpoint: Checkpoint, contents: Callable[[], Saved], path: Path | None, step: int
+    ) -> None:
+        self._checkpoint, self._contents, self.step = checkpoint, contents, step
         self._partial = ws.storage.partial_path(checkpoint.path)
         self.path = path or (self._partial if checkpoint.files() else checkpoint.path)
         self._last, self._cost = time.monotonic(), 0.0
@@ -167,10 +169,12 @@ class Keeper:
         worthwhile = record_bytes < _SMALL_RECORDS or new >= _RECORD_GROWTH * record_bytes
         return every is not None and step % every == 0 and worthwhile
 
-    def save(self, contents: Callable[[], Saved]) -> None:
-        """Write a checkpoint. Gathering its `contents` counts toward its cost."""
+    def save(self, *, first: Callable[[], None] | None = None) -> None:
+        """Write a checkpoint. What must be done `first` counts toward its cost."""
         began = time.monotonic()
-        saved = contents()
+        if first is not None:
+            first()
+        saved = self._contents()
         saved.write(self.path)
         self.step, self._last = saved.step, time.monotonic()
         self._cost = self._last - began

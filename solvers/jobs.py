@@ -1,22 +1,18 @@
 """A run together with what it does besides computing: its files, its signals and its progress."""
 
 from contextlib import ExitStack, nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import wavesim as ws
-from wavesim.errors import GradientError
 
-from .checkpoints import Checkpoint, Keeper, Saved, damaged, refuse_changes, size_of
+from .checkpoints import Checkpoint, Keeper, size_of
 from .errors import SetupError
 from .interrupts import Interrupts
 from .progress import Progress
+from .restarts import Restart
 from .running import Result, Run
-from .setups import Setup
 from .snapshots import Film, Snapshots
-
-_EQUATION = "the equation"
 
 
 class Job:
@@ -39,7 +35,6 @@ class Job:
             )
         self._output, self._checkpoint = output, checkpoint
         self._progress, self._interrupts = Progress(progress and not ws.is_tracing()), Interrupts()
-        self._resumed: tuple[Saved, Path, _Traces] | None = None
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -53,148 +48,52 @@ class Job:
     def __exit__(self, *exception: Any) -> None:
         self._stack.__exit__(*exception)
 
-    def restore(self, run: Run, saved: Saved, path: Path) -> None:
-        """Put a new run where a checkpoint stood, if it computes the same."""
-        traces = _Traces(run)
-        changed = [name for name, old in saved.functions.items() if traces.digests.get(name) != old]
-        refuse_changes(
-            path, [f"{name} computes something else, or reads other values" for name in changed]
-        )
-        if traces.differentiated or any(map(ws.is_transformed, run.initial.values())):
-            raise GradientError(
-                f"A derivative cannot reach the steps before the checkpoint {path}. "
-                "Differentiate run, which keeps within its memory by itself."
-            )
-        like, structure = ws.tree.flatten(run.carry)
-        carry = ws.tree.leaves(saved.carry)
-        counts = {
-            k: saved.step // v.every + 1 for k, v in run.records.items() if k not in run.sampled
-        }
-        if (
-            _shapes(carry) != _shapes(like)
-            or _shapes(saved.variables) != _shapes(traces.variables)
-            or {k: saved.records[k].shape for k in counts if k in saved.records}
-            != {k: (count, *run.rows[k][0].shape[1:]) for k, count in counts.items()}
-        ):
-            raise damaged(path)
-        run.go_to(saved.step, ws.tree.unflatten(structure, carry), saved.records, saved.sampled)
-        for variable, value in zip(traces.variables, saved.variables, strict=True):
-            variable.assign(value)
-        self._resumed = saved, path, traces
-
-    def carry_out(self, run: Run) -> Result:
-        """Take the run to its end, and write its files on the way."""
-        saved, path, traces = self._resumed or (None, None, None)
-        self._keeper = keeper = self._film = None
+    def carry_out(self, run: Run, restart: Restart | None = None) -> Result:
+        """Take the run to its end, and write its files on the way. `restart` has restored it."""
+        keeper, saved = None, None
         if self._checkpoint is not None:
-            self._keeper = keeper = Keeper(self._checkpoint, path, saved and saved.step)
-            self._traces = traces or _Traces(run)
-            self._mark = saved.run if saved else self._traces.mark()
-        self._output_name = self._output.path.name if self._output else saved and saved.output
-        if self._output is not None:
-            about = _setup(run).parameters()
-            mark = None if keeper is None else self._mark
-            self._film = Film(
-                self._output, run.equation, run.initial, run.timeline, about, mark, saved
-            )
-        self._progress.begin(run.timeline.steps, saved and saved.step)
-        if keeper is not None and saved is None:
+            restart = restart or Restart(run)
+            saved, path = restart.origin or (None, None)
+            restart.output = self._output.path.name if self._output else restart.output
+            keeper = Keeper(self._checkpoint, restart.contents, path, run.step)
+        mark = restart.mark if restart else None
+        film = Film(self._output, run, mark, saved) if self._output else None
+        self._progress.begin(run.timeline.steps, run.step if saved else None)
+        if keeper and not saved:
             # Before the frames' file is made, which ends any earlier run that had not finished.
-            keeper.save(partial(self._contents, run))
+            keeper.save()
         try:
-            with nullcontext() if self._film is None else self._film.writing():
-                self._march(run)
+            with film.writing() if film else nullcontext():
+                # A checkpoint needs the generators as they stand at its step.
+                self._march(run, film, keeper, ahead=not (restart and restart.variables))
                 result = run.result()
         except BaseException as error:
-            if keeper is not None and keeper.step:
+            if keeper and keeper.step:
                 error.add_note(f"Step {keeper.step} is saved in {keeper.path}, to resume from.")
             raise
-        if keeper is not None:
+        if keeper:
             keeper.finish()
         return result
 
-    def _march(self, run: Run) -> None:
-        film, keeper, interrupts = self._film, self._keeper, self._interrupts
+    def _march(self, run: Run, film: Film | None, keeper: Keeper | None, *, ahead: bool) -> None:
         stops = [part.every for part in (film, self._checkpoint) if part and part.every]
         record_bytes = size_of(run.rows)
-        self._write_frame(run)
-        for rows in run.advance(stops, brief=keeper is not None or self._progress.shown):
-            interrupts.holding = True
-            record_bytes += size_of(rows)
-            self._write_frame(run)
-            if keeper is not None:
-                run.catch_up()  # now, or a signal would have to wait for it
+        if film:
+            film.write_if_due()
+        for rows in run.advance(stops, brief=bool(keeper or self._progress.shown), ahead=ahead):
+            self._interrupts.holding = True
+            if film:
+                film.write_if_due()
             self._progress.reach(run.step)
-            last, stopping = run.step == run.timeline.steps, interrupts.pending is not None
-            if keeper is not None and (last or stopping or keeper.is_due(run.step, record_bytes)):
-                keeper.save(partial(self._contents, run))
-            if stopping and not last:
-                interrupts.deliver()
-
-    def _write_frame(self, run: Run) -> None:
-        if self._film is not None and self._film.wants(run.step):
-            self._film.write(run.state(self._film.fields))
-
-    def _contents(self, run: Run) -> Saved:
-        if self._film is not None and run.step:
-            self._film.sync()
-        sampled = run.catch_up()
-        for pieces in run.rows.values():
-            pieces[:] = [ws.concat(pieces)] if len(pieces) > 1 else pieces
-        return Saved(
-            run=self._mark,
-            setup=self._traces.setup,
-            functions=self._traces.digests,
-            timeline=run.timeline,
-            initial=self._traces.initial,
-            spectrum=run.spectrum,
-            output=self._output_name,
-            step=run.step,
-            carry=ws.tree.map(ws.asarray, run.carry),
-            records={name: pieces[0] for name, pieces in run.rows.items() if pieces},
-            sampled=sampled,
-            variables=[variable.read() for variable in self._traces.variables],
-        )
-
-
-class _Traces:
-    """What tells a run from any other, and the variables that it changes as it goes."""
-
-    def __init__(self, run: Run) -> None:
-        setup, start = _setup(run), run.timeline.start
-        own = setup.functions()
-        # Only the user's own functions are compared by trace, which a new version may change.
-        names = ", ".join(repr(name) for name in own if not name.startswith("record."))
-        traces = {
-            f"{_EQUATION} (see {names})": ws.storage.fingerprint(run.compute, start, run.carry)
-        }
-        compared = list(traces) if names else []
-        for name, gauge in run.gauges.items():
-            label = f"the record {name!r}"
-            traces[label] = ws.storage.fingerprint(gauge.measure, start, run.initial)
-            compared += [label] * any(f"{x}.".startswith(f"record.{name}.") for x in own)
-        self.setup, self._start = setup.fingerprint(), start
-        self.digests = {name: traces[name].digest for name in compared}
-        self.variables = list(dict.fromkeys(v for trace in traces.values() for v in trace.state))
-        self.differentiated = any(trace.differentiated for trace in traces.values())
-        zeros = not run.equation.needs_state and not any(
-            field.numpy().tobytes().strip(b"\0") for field in run.initial.values()
-        )
-        self.initial = {} if zeros else run.initial
-
-    def mark(self) -> str:
-        """A hash of all that decides the run, taken before its first step."""
-        parts = [self.setup, self.digests, self._start, self.initial, self.variables]
-        return ws.storage.digest(parts)
-
-
-def _setup(run: Run) -> Setup:
-    return Setup(run.equation, run.integrator, run.timeline.dt, run.records)
+            if keeper:
+                run.catch_up()  # now, or a signal would have to wait for it
+                record_bytes += size_of(rows)
+                last, stopping = run.step == run.timeline.steps, self._interrupts.pending
+                if last or stopping or keeper.is_due(run.step, record_bytes):
+                    keeper.save(first=film.sync if film else None)
+                if stopping and not last:
+                    self._interrupts.deliver()
 
 
 def _names(path: Path) -> set[Path]:
     return {path.resolve(), ws.storage.partial_path(path).resolve()}
-
-
-def _shapes(arrays: list[Any]) -> list[tuple[int, ...]]:
-    return [ws.shape(array) for array in arrays]

@@ -22,6 +22,7 @@ from .values import State, Value, require
 _UPDATES = 2**31
 # and before its tables of times, signals and records hold this many values.
 _TABLE_SIZE = 2**21
+_STEPS_AHEAD = 1000  # for which short stretches share one table
 _STEPS_BETWEEN_LIMIT_CHECKS = 8
 _WORTH_COMPILING = 2**21  # values
 # A brief stretch starts with no more work than this, and grows or shrinks by a factor if it takes
@@ -29,7 +30,7 @@ _WORTH_COMPILING = 2**21  # values
 _FIRST_UPDATES, _FIRST_STEPS, _FACTOR = 2**24, 16, 8
 _TOO_SHORT, _TOO_LONG = 0.1, 2.0  # s
 
-_Loop = Callable[[float, Any, Any, int, int], Any]
+_Loop = Callable[..., tuple[Any, list[ws.Tensor]]]
 
 
 def once(function: Callable[[Any, Any], Any], t: float, values: Any) -> Any:
@@ -60,6 +61,27 @@ class _Pace:
         elif seconds > _TOO_LONG and self._slow:
             self._length = max(self._length // _FACTOR, 1)
         self._slow = seconds > _TOO_LONG
+
+
+class _Table:
+    """The stepper's inputs for a span of steps."""
+
+    def __init__(self, stepper: Stepper, timeline: Timeline) -> None:
+        self._stepper, self._timeline = stepper, timeline
+        self._start = self._stop = 0
+        self._values: Any = None
+
+    def covers(self, start: int, stop: int) -> bool:
+        return self._start <= start and stop <= self._stop
+
+    def fill(self, start: int, stop: int) -> None:
+        self._start, self._stop = start, stop
+        self._values = self._stepper.inputs(self._timeline.time(np.arange(start, stop) + 1))
+
+    def rows(self, start: int, stop: int) -> Any:
+        if (start, stop) == (self._start, self._stop):
+            return self._values
+        return ws.tree.map(lambda x: x[start - self._start : stop - self._start], self._values)
 
 
 class March:
@@ -96,22 +118,34 @@ class March:
         return once(self.stepper.start, self.timeline.start, self.initial), rows
 
     def stretches(
-        self, step: int, carry: Any, stops: Sequence[int], *, brief: bool
+        self, step: int, carry: Any, stops: Sequence[int], *, brief: bool, ahead: bool
     ) -> Iterator[tuple[int, Any, State]]:
         """Go on from `step`, and yield each step reached, its carry and the records' new rows.
 
         It stops at every multiple of each of `stops`, and if `brief` also about once a second.
+        With `ahead` it may work out the signals for later stretches, and so draw from generators.
         """
         timeline, pace = self.timeline, _Pace(self._longest, self._cells, self.stride or 1, brief)
-        # Many short stretches share one trace.
-        loop = ws.function(self._loop) if stops or brief else self._loop
+        table = _Table(self.stepper, timeline)
+        # Stretches share its traces. A run in one piece uses it too, so as to round the same way.
+        compiled = ws.function(self._loop)
+
+        def loop(carry: Any, start: int, stop: int, length: int = 0) -> tuple[Any, list[ws.Tensor]]:
+            if stop == start:
+                return carry, []
+            function = self._loop if whole else compiled
+            return function(float(start), carry, table.rows(start, stop), stop - start, length)
+
         while step < timeline.steps:
             # A derivative keeps to its memory budget loop by loop, so it gets the rest as one.
             whole = ws.is_tracing() or any(map(ws.is_transformed, ws.tree.leaves(carry)))
             ends = [timeline.steps, *((step // every + 1) * every for every in stops)]
             stop = min(ends) if whole else min(*ends, pace.end(step))
+            if not table.covers(step, stop):
+                reach = min(self._longest, _STEPS_AHEAD, timeline.steps - step) if ahead else 0
+                table.fill(step, max(stop, step + reach))
             began = time.perf_counter()
-            carry, rows = self._checked(self._loop if whole else loop, carry, step, stop)
+            carry, rows = self._checked(loop, carry, step, stop)
             pace.learn(stop - step, time.perf_counter() - began)
             step = stop
             yield step, carry, dict(zip(self.names, rows, strict=False))
@@ -124,7 +158,9 @@ class March:
             result = self._within_limit(result, rows[-1], start, self.limit)
         fields = self.stepper.fields
         if not blowups.is_finite(fields(after)):
-            step, broken = blowups.first_bad_step(self._unmeasured, fields, carry, start, stop)
+            step, broken = blowups.first_bad_step(
+                lambda *span: loop(*span)[0], fields, carry, start, stop
+            )
             raise blowups.blow_up(self.equation, fields(broken), step, self.timeline.time(step))
         return blowups.finite_at_run_time(result, fields(after), stop)
 
@@ -134,28 +170,17 @@ class March:
         """The carry at `stop`, and each gauge's rows after `start`, if there are any."""
         stride = self.stride
         if not stride or start // stride == stop // stride:
-            return self._unmeasured(carry, start, stop, loop), []
+            return loop(carry, start, stop)
         aligned, last, pieces = start + -start % stride, stop - stop % stride, []
         for first, end, length in ((start, aligned, aligned - start), (aligned, last, stride)):
             if end > first:
-                carry, rows = loop(
-                    float(first), carry, self._inputs(first, end), end - first, length
-                )
+                carry, rows = loop(carry, first, end, length)
                 pieces.append(rows)
         kept = []
         for (_, every), *parts in zip(self.gauges, *pieces, strict=True):
             skip = every // stride  # the first row was taken at the first multiple of the stride
             kept.append(ws.concat(parts)[(-(start // stride) - 1) % skip :: skip])
-        return self._unmeasured(carry, last, stop, loop), kept
-
-    def _unmeasured(self, carry: Any, start: int, stop: int, loop: _Loop | None = None) -> Any:
-        if stop == start:
-            return carry
-        inputs = self._inputs(start, stop)
-        return (loop or self._loop)(float(start), carry, inputs, stop - start, 0)[0]
-
-    def _inputs(self, start: int, stop: int) -> Any:
-        return self.stepper.inputs(self.timeline.time(np.arange(start, stop) + 1))
+        return loop(carry, last, stop)[0], kept
 
     def _step(self, counted: tuple[Value, Any], inputs: Any) -> tuple[tuple[Value, Any], None]:
         # Steps are counted in a Python float, so that the time is exact and never widens float32.

@@ -15,6 +15,7 @@ from .integrators.adaptive import Adaptive
 from .integrators.base import Stepper
 from .marching import March, once
 from .records import BaseRecord
+from .setups import Setup
 from .spectrum import Spectrum
 from .timeline import Timeline
 from .values import State, Value
@@ -88,9 +89,13 @@ class Run:
         self.rows = {name: [first[name]] if name in first else [] for name in records}
         self._unsampled = self.carry if self.sampled else None  # where their pass stands
 
-    def advance(self, stops: Sequence[int], *, brief: bool) -> Iterator[State]:
+    def setup(self) -> Setup:
+        """What it was given."""
+        return Setup(self.equation, self.integrator, self.timeline.dt, self.records)
+
+    def advance(self, stops: Sequence[int], **manner: bool) -> Iterator[State]:
         """Take the steps that are left, in `March`'s stretches, and yield each one's new rows."""
-        for step, carry, rows in self._march.stretches(self.step, self.carry, stops, brief=brief):
+        for step, carry, rows in self._march.stretches(self.step, self.carry, stops, **manner):
             self.step, self.carry = step, carry
             for name, new in rows.items():
                 self.rows[name].append(new)

@@ -14,6 +14,7 @@ from .errors import SetupError
 from .integrators import Integrator
 from .jobs import Job
 from .records import BaseRecord
+from .restarts import Restart
 from .running import Result, Run
 from .setups import ChangedSetupError, Setup, changes
 from .snapshots import Snapshots
@@ -149,11 +150,11 @@ class Simulation:
             refusals = []
             for path in checkpoint.files():
                 try:
-                    run = self._resumed_run(path, initial, until, steps, job)
+                    run, restart = self._resumed_run(path, initial, until, steps)
                 except ChangedSetupError as refusal:
                     refusals.append(refusal)
                 else:
-                    return job.carry_out(run)
+                    return job.carry_out(run, restart)
             if refusals:
                 raise refusals[0]
             if initial is None or (until is None and steps is None):
@@ -176,8 +177,8 @@ class Simulation:
         return self._prepared(state, spectrum, plan(dt))
 
     def _resumed_run(
-        self, path: Path, initial: Any, until: float | None, steps: int | None, job: Job
-    ) -> Run:
+        self, path: Path, initial: Any, until: float | None, steps: int | None
+    ) -> tuple[Run, Restart]:
         saved = Saved.read(path)
         timeline, spectrum = saved.timeline, saved.spectrum
         setup = Setup(self._equation, self._integrator, self._dt or timeline.dt, self._record)
@@ -190,17 +191,12 @@ class Simulation:
             state = {name: given[name] for name in state}
         if until is not None or steps is not None:
             timeline = _timeline(timeline.start, until, steps, timeline.dt)
-        if timeline.steps < saved.step:
-            raise SetupError(
-                f"The checkpoint {path} is at step {saved.step} (t={timeline.time(saved.step):g}), "
-                f"which is past this run's end at step {timeline.steps}. Ask for a later end, or "
-                "start a new run."
-            )
         if self._dt is not None:
             _, state = self._step_and_check(spectrum, state, lambda dt: timeline.steps)
         run = self._prepared(state, spectrum, timeline)
-        job.restore(run, saved, path)
-        return run
+        restart = Restart(run)
+        restart.restore(saved, path)
+        return run, restart
 
     def _prepared(self, state: State, spectrum: Spectrum | None, timeline: Timeline) -> Run:
         parts = self._equation, self._integrator, self._record

@@ -12,9 +12,8 @@ import wavesim as ws
 
 from .boundaries import AXES
 from .checkpoints import Saved
-from .equations.base import BaseEquation
 from .errors import SetupError
-from .timeline import Timeline
+from .running import Run
 from .values import State, choose, whole_number
 
 if TYPE_CHECKING:
@@ -66,7 +65,7 @@ class Snapshots:
 
 
 class Film:
-    """The frames of one run. `resumed` is the checkpoint that it goes on from, if any.
+    """The frames of one run, which `mark` identifies. `resumed` is the checkpoint that it goes on from, if any.
 
     Attributes:
         every: The steps between frames.
@@ -74,16 +73,10 @@ class Film:
     """
 
     def __init__(
-        self,
-        output: Snapshots,
-        equation: BaseEquation,
-        initial: State,
-        timeline: Timeline,
-        parameters: Mapping[str, Any],
-        run: str | None,
-        resumed: Saved | None,
+        self, output: Snapshots, run: Run, mark: str | None, resumed: Saved | None
     ) -> None:
-        self._output, self._equation, self._timeline = output, equation, timeline
+        equation, initial, timeline = run.equation, run.initial, run.timeline
+        self._output, self._run, self._equation, self._timeline = output, run, equation, timeline
         known = equation.field_names(initial)
         self.fields = list(dict.fromkeys(choose(k, known, "field") for k in output.fields or known))
         self.every = output.interval(timeline.steps)
@@ -102,9 +95,9 @@ class Film:
             axes=axes,
             labels=labels,
             times=self._times(self._steps),
-            attributes={**parameters, "every": self.every, **output.attributes},
+            attributes={**run.setup().parameters(), "every": self.every, **output.attributes},
             units=self._units(known, axes),
-            run=run,
+            run=mark,
             start_with=earlier,
         )
 
@@ -114,15 +107,12 @@ class Film:
         with self._writer or ws.storage.claim(self._output.path):
             yield
 
-    def wants(self, step: int) -> bool:
-        """Whether the next frame to write is this step's."""
-        count = len(self._steps) if self._writer is None else self._writer.frames_written
-        return count < len(self._steps) and self._steps[count] == step
-
-    def write(self, state: State) -> None:
-        """Write the next frame, from fields that have their layers."""
-        assert self._writer is not None
-        self._writer.write({name: ws.peek(x) for name, x in self._cropped(state).items()})
+    def write_if_due(self) -> None:
+        """Write the run's present state, if it is the next frame."""
+        writer = self._writer
+        if writer is not None and self._run.step in self._steps[writer.frames_written :][:1]:
+            frame = self._cropped(self._run.state(self.fields))
+            writer.write({name: np.asarray(ws.peek(field)) for name, field in frame.items()})
 
     def sync(self) -> None:
         """Put the frames so far on the disk, before a checkpoint counts on them."""

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import wavesim as ws
 from wavesim import cli
 from wavesim import solvers as pde
 from wavesim.scenarios import _datasets
@@ -58,9 +57,9 @@ def test_burgers_prints_the_slope_and_its_derivative(run):
 
 def test_the_marmousi_gather_starts_with_the_wave_through_the_water(run, tmp_path):
     run("marmousi", outside("marmousi/Marm.bin"))
-    saved = ws.load(tmp_path / "marmousi.h5")
-    trace = np.asarray(saved["gather"])[:, 170]  # 600 m from the source
-    assert np.asarray(saved["time"])[trace.argmax()] == pytest.approx(0.15 + 0.4 + 0.01, abs=0.01)
+    with pde.open(tmp_path / "marmousi.h5") as saved:
+        trace = saved["gather"][:, saved.axes["x"].tolist().index(4500 + 600)]
+    assert saved.times[trace.argmax()] == pytest.approx(0.15 + 0.4 + 0.01, abs=0.01)
 
 
 def test_monais_peaks_are_those_measured(run):

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -62,13 +64,48 @@ def test_fit_pond_recovers_both_parameters(capsys):
 
 def test_a_long_pond_dies_away_in_few_frames_and_a_short_log(capsys):
     u = run_pond("--size", 48, "--steps", 8000)
-    assert u.shape == (101, 48, 48)
+    assert u.shape == (81, 48, 48)
     assert u[-1].std() < 0.01 * u[0].std()
-    assert sorted(os.listdir("outputs")) == ["pond.gif", "pond.h5", "pond.png"]
-    assert Image.open("outputs/pond.gif").n_frames == 101
+    results = sorted(set(os.listdir("outputs")) - {".checkpoints"})
+    assert results == ["pond.gif", "pond.h5", "pond.png"]
+    assert Image.open("outputs/pond.gif").n_frames == 81
     printed = capsys.readouterr()
-    assert all(name in printed.out for name in os.listdir("outputs"))
-    assert len(printed.err.splitlines()) <= 3
+    assert all(name in printed.out for name in results)
+    assert len(printed.err.splitlines()) == 1
+
+
+def test_resume_starts_extends_and_then_finishes_only_what_is_left(capsys):
+    unbroken = run_pond("--size", 48, "--steps", 160)
+    shutil.rmtree("outputs")
+    assert len(run_pond("--size", 48, "--steps", 12, "--resume")) == 13
+    assert "resuming" not in capsys.readouterr().out
+    np.testing.assert_array_equal(run_pond("--size", 48, "--steps", 160, "--resume"), unbroken)
+    assert "resuming from step 12\n" in capsys.readouterr().out
+    assert Image.open("outputs/pond.gif").n_frames == len(unbroken) == 33
+
+    os.remove("outputs/pond.png")
+    written = [os.stat(f"outputs/pond.{kind}").st_mtime_ns for kind in ("h5", "gif")]
+    run_pond("--size", 48, "--steps", 160, "--resume")
+    assert "resuming from step 160\n" in capsys.readouterr().out
+    assert [os.stat(f"outputs/pond.{kind}").st_mtime_ns for kind in ("h5", "gif")] == written
+    assert Image.open("outputs/pond.png").format == "PNG"
+
+    for options, message in [
+        ("--size 50 --steps 160", r"'grid.shape' was \[48, 48\] and is now \[50, 50\]"),
+        ("--size 48 --steps 160 --seed 1", "'sources.u.0.at' has other values"),
+        ("--size 48 --steps 100", "at step 160"),
+    ]:
+        assert_one_line_error(capsys, f"run pond --resume {options}".split(), message)
+    assert os.stat("outputs/pond.h5").st_mtime_ns == written[0]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_sigterm_ends_a_scenario_in_one_line(capsys):
+    assert (
+        cli.run_scenario(lambda options: signal.raise_signal(signal.SIGTERM), arguments=[]) == 143
+    )
+    assert capsys.readouterr().err.endswith("Terminated.\n")
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
 def test_the_seed_decides_the_rain():
@@ -94,7 +131,7 @@ def test_the_classic_pond_is_the_tutorials(capsys):
 def test_ripples_travel_at_the_maps_speeds():
     speed = np.full((200, 60), 0.3)
     speed[:80] = 0.15  # everything to the left of the stone
-    simulation, initial = pond.rainy_pond(speed, steps=10**6, seed=0)
+    simulation, initial = pond.rainy_pond(speed, seed=0)
     wave = ws.solvers.Wave(simulation.equation.grid, speed=simulation.equation.speed)
     u = ws.solvers.Simulation(wave, dt=0.005).run(initial, until=0.4).state["u"].numpy()[:, 32]
     left, right = 80 - np.abs(u[:80]).argmax(), np.abs(u[80:]).argmax()

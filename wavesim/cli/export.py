@@ -1,4 +1,4 @@
-"""Export saved frames for ParaView, as one VTKHDF file with every time step."""
+"""Export saved frames for ParaView, as NAME.pvd and an image per frame in NAME_vtk/."""
 
 import argparse
 from pathlib import Path
@@ -16,7 +16,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         help="a field to export; repeat it for more (all)",
     )
     parser.add_argument(
-        "-o", "--output", type=Path, metavar="OUT.vtkhdf", help="the file to write (FILE.vtkhdf)"
+        "-o", "--output", type=Path, metavar="OUT.pvd", help="the file to write (FILE.pvd)"
     )
 
 

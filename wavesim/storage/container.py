@@ -18,7 +18,7 @@ from wavesim.storage.errors import MissingFileError, StorageError, reading_error
 if TYPE_CHECKING:
     import h5py
 
-Kind = Literal["export", "frames", "tree"]
+Kind = Literal["frames", "tree"]
 
 FORMAT_VERSION = 1
 RESERVED_PREFIX = "wavesim_"
@@ -27,7 +27,7 @@ WRITER_VERSION = "wavesim_version"
 
 _KIND = "wavesim_kind"
 _VERSION = "wavesim_format_version"
-_READERS = {"frames": "wavesim.storage.open_frames", "tree": "wavesim.load", "export": "ParaView"}
+_READERS = {"frames": "wavesim.storage.open_frames", "tree": "wavesim.load"}
 # HDF5's lock would only keep readers from watching a run. With no chunk cache, a write that fails
 # raises at once.
 _WRITING = {"locking": False, "rdcc_nbytes": 0}
@@ -96,8 +96,7 @@ def _check_stamp(file: h5py.File, path: Path, kind: Kind) -> None:
         )
     if (found := file.attrs[_KIND]) != kind:
         remedy = f"Open it with {_READERS[found]}." if found in _READERS else "Upgrade wavesim."
-        article = "an" if found == "export" else "a"
-        raise StorageError(f"{path} is {article} {found} file, not a {kind} file. {remedy}")
+        raise StorageError(f"{path} is a {found} file, not a {kind} file. {remedy}")
 
 
 def _check_contents(file: h5py.File, path: Path) -> None:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 TIME = "time"
 UNITS = "units"
+FACES = "_face"  # ends the name of an axis of cell faces
 FRAME_COUNT = "wavesim_frames_written"
 PLANNED_FRAMES = "wavesim_frames_planned"
 FIELD_NAMES = "wavesim_fields"

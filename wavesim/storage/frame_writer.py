@@ -116,9 +116,9 @@ class FrameWriter:
         with writing_errors(self.path):
             # With no chunk cache these reach the system in order, and before the count.
             for name, array in arrays.items():
-                self._datasets[name][number] = array
-            self._datasets[TIME][number] = self._layout.times[number]
-            self._datasets[FRAME_COUNT][()] = number + 1
+                _write_row(self._datasets[name], array, number)
+            _write_row(self._datasets[TIME], self._layout.times[number], number)
+            _write_row(self._datasets[FRAME_COUNT], np.int64(number + 1), None)
             self._file.flush()
         self.frames_written += 1
 
@@ -171,6 +171,19 @@ class FrameWriter:
             if self.frames_written < self._planned:
                 for dataset in datasets.values():
                     dataset.resize(self.frames_written, axis=0)
+
+
+def _write_row(dataset: h5py.Dataset, values: Any, row: int | None) -> None:
+    """`dataset[row] = values`, without the indexing, which would cost more than a small frame."""
+    from h5py import h5s
+
+    array = np.asarray(values, order="C")
+    if row is None:
+        dataset.id.write(h5s.ALL, h5s.ALL, array)
+        return
+    space, shape = dataset.id.get_space(), (1, *array.shape)
+    space.select_hyperslab((row, *[0] * array.ndim), shape)
+    dataset.id.write(h5s.create_simple(shape), space, array)
 
 
 def save_frames(
