@@ -8,7 +8,6 @@ import wavesim as ws
 
 from .checkpoints import Checkpoint, Keeper, size_of
 from .errors import SetupError
-from .interrupts import Interrupts
 from .progress import Progress
 from .restarts import Restart
 from .running import Result, Run
@@ -34,12 +33,12 @@ class Job:
                 f"Snapshots and Checkpoint would both write {output.path}. Give each its own path."
             )
         self._output, self._checkpoint = output, checkpoint
-        self._progress, self._interrupts = Progress(progress and not ws.is_tracing()), Interrupts()
+        self._progress = Progress(progress and not ws.is_tracing())
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             if self._checkpoint is not None:
-                stack.enter_context(self._interrupts)
+                self._interrupts = stack.enter_context(ws.storage.Interrupts())
                 stack.enter_context(ws.storage.claim(self._checkpoint.path))
             stack.enter_context(self._progress)
             self._stack = stack.pop_all()
@@ -81,7 +80,8 @@ class Job:
         if film:
             film.write_if_due()
         for rows in run.advance(stops, brief=bool(keeper or self._progress.shown), ahead=ahead):
-            self._interrupts.holding = True
+            if keeper:
+                self._interrupts.holding = True
             if film:
                 film.write_if_due()
             self._progress.reach(run.step)

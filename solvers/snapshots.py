@@ -65,7 +65,7 @@ class Snapshots:
 
 
 class Film:
-    """The frames of one run, which `mark` identifies. `resumed` is the checkpoint that it goes on from, if any.
+    """The frames of the run that `mark` identifies, which may go on from a `resumed` checkpoint.
 
     Attributes:
         every: The steps between frames.

@@ -5,12 +5,14 @@ from wavesim.storage.errors import MissingFileError, StorageError
 from wavesim.storage.fingerprints import Fingerprint, digest, fingerprint
 from wavesim.storage.frame_reader import SavedField, SavedFrames, open_frames
 from wavesim.storage.frame_writer import FrameWriter, save_frames
+from wavesim.storage.interrupts import Interrupts
 from wavesim.storage.paraview import export_vtk
 from wavesim.storage.trees import load, save
 
 __all__ = [
     "Fingerprint",
     "FrameWriter",
+    "Interrupts",
     "MissingFileError",
     "PathLike",
     "SavedField",
