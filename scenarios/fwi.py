@@ -6,6 +6,7 @@ and is not included, it starts from a blurred copy and takes minutes. Writes fwi
 
 import argparse
 import sys
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -125,7 +126,9 @@ def invert(survey: Survey, observed: ws.Tensor, checkpoints: Path) -> inversion.
         return inversion.bandpass(faded, survey.dt * survey.every, high=stage.high, time_axis=1)
 
     def loss(stage: Stage, speed: ws.Tensor) -> ws.Tensor:
-        predicted = gathers(survey, speed, stage.stride)
+        # A coarse grid smears the source's top frequencies, which the filter then takes out.
+        with warnings.catch_warnings(action="ignore", category=pde.AccuracyWarning):
+            predicted = gathers(survey, speed, stage.stride)
         misfit = inversion.l2_misfit(prepared(predicted, stage), prepared(observed, stage))
         variation = inversion.total_variation(speed, spacing=survey.spacing, rounding=0.1)
         return misfit + survey.blockiness * variation
@@ -161,13 +164,13 @@ def draw(path: Path, survey: Survey, result: inversion.StagedResult) -> None:
             descent.semilogy(done + np.arange(len(history)), history / history[0], label=label)
             done += len(history) - 1
         descent.set(title="Loss of each stage", xlabel="iteration", ylabel="share of its start")
-        descent.legend()
+        descent.legend(loc="lower right", fontsize="small")
 
 
 def main(options: argparse.Namespace) -> None:
     """Record shots over the true model, and recover it from them and the start alone."""
     survey = marmousi(options.model) if options.model else disc()
-    checkpoints = options.out / ".checkpoints" / "fwi"
+    checkpoints = options.out / ".checkpoints" / ("fwi-marmousi" if options.model else "fwi")
     if not options.resume:
         for old in checkpoints.glob("stage-*.h5"):
             old.unlink()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import wavesim as ws
+from wavesim.fitting import MinimizeResult
 from wavesim.inversion.arguments import whole_number
 from wavesim.inversion.errors import InversionError
 
@@ -24,7 +25,7 @@ class StagedResult:
     """
 
     stages: tuple[Any, ...]
-    results: tuple[Any, ...]
+    results: tuple[MinimizeResult, ...]
 
     @property
     def values(self) -> dict[str, Any]:
@@ -34,8 +35,8 @@ class StagedResult:
     def report(self) -> str:
         """A line for each stage, with its loss before and after."""
         return "\n".join(
-            f"At {stage!r}, the loss went from {result.history[0]:.4g} to {result.loss:.4g} "
-            f"in {len(result.history) - 1} iterations."
+            f"At {stage}, the loss went from {result.history[0]:.4g} to {result.loss:.4g}. "
+            + result.message
             for stage, result in zip(self.stages, self.results, strict=True)
         )
 
@@ -47,8 +48,9 @@ def in_stages(
     *,
     iterations: int | Sequence[int] = 20,
     method: Any = None,
+    tolerance: float | None = None,
     callback: Callable[[Any, Any], Any] | None = None,
-    progress: bool = False,
+    progress: bool | None = None,
     checkpoint: str | Path | None = None,
 ) -> StagedResult:
     """Minimise `loss(stage, **values)` for each of `stages` in turn, as `ws.minimize` does.
@@ -60,11 +62,16 @@ def in_stages(
     Args:
         iterations: The most for each stage: one number, or one for each.
         callback: Called with the stage, and with what `ws.minimize` gives its own callback.
+            Returning True ends that stage.
         checkpoint: A folder, which gets the checkpoint `stage-N.h5` of each stage. The same call
             then goes on from where it was stopped.
     """
-    if isinstance(stages, str) or not isinstance(stages, Iterable) or not (steps := tuple(stages)):
-        raise InversionError(f"stages must list at least one, such as [3, 6], not {stages!r:.60}.")
+    ordered = isinstance(stages, Iterable) and not isinstance(stages, str | set | frozenset)
+    steps = tuple(stages) if ordered else ()
+    if not steps:
+        raise InversionError(
+            f"stages must list at least one, in order, such as [3, 6], not {stages!r:.60}."
+        )
     given = list(iterations) if isinstance(iterations, Iterable) else [iterations] * len(steps)
     counts = [whole_number(count, "iterations", 1) for count in given]
     if len(counts) != len(steps):
@@ -72,7 +79,7 @@ def in_stages(
             f"There are {len(steps)} stages, but iterations has {len(counts)} numbers. "
             "Give one for all, or one for each."
         )
-    results: list[Any] = []
+    results: list[MinimizeResult] = []
     for number, (stage, count) in enumerate(zip(steps, counts, strict=True), start=1):
         if results:
             reached = results[-1].values
@@ -82,6 +89,7 @@ def in_stages(
             parameters,
             iterations=count,
             method=method,
+            tolerance=tolerance,
             callback=callback and functools.partial(callback, stage),
             progress=progress,
             checkpoint=None if checkpoint is None else Path(checkpoint) / f"stage-{number}.h5",
