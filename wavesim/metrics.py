@@ -52,8 +52,15 @@ def class_numbers(y_true: Any, scores: ws.Tensor) -> ws.Tensor:
             f"{labels.shape}. For one-hot targets, use the form without 'sparse'."
         )
     labels, count = labels.reshape(scores.shape[:-1]), scores.shape[-1]
-    message = f"With {count} scores, a label is a whole number from 0 to {count - 1}, not {{}}."
-    return expect(labels, (labels >= 0) & (labels < count) & (labels % 1 == 0), message)
+    return numbers_below(count, labels, f"With {count} scores, a label")
+
+
+def numbers_below(count: int, values: ws.Tensor, what: str) -> ws.Tensor:
+    """`values` as int64, checked to be whole numbers from 0 up to `count`."""
+    values = values if values.dtype.kind == "f" else ws.astype(values, ws.int64)
+    valid = (values >= 0) & (values < count) & (values == ws.floor(values))
+    message = f"{what} must be a whole number from 0 to {count - 1}, not {{}}."
+    return ws.astype(expect(values, valid, message), ws.int64)
 
 
 def expect(values: ws.Tensor, valid: ws.Tensor, message: str) -> ws.Tensor:
@@ -121,7 +128,7 @@ class Sum(Metric):
             total, count = values.sum(), values.size
         else:
             weights = weights_for(values, sample_weight)
-            total, count = (weights * values).sum(), weights.sum()  # type: ignore[assignment]
+            total, count = (weights * values).sum(), weights.sum()
         self.total.assign_add(ws.stop_gradient(total))
         self.count.assign_add(ws.stop_gradient(count))
 

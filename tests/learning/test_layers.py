@@ -38,13 +38,18 @@ def test_a_module_finds_each_variable_once_and_freezes_them():
     assert not module.calls.trainable
 
 
-def test_grad_through_a_copy_matches_the_tape_and_the_formula(rng):
+def test_grad_by_the_weights_matches_the_tape_and_the_formula(rng):
     module, x = Nested(), rng.normal(size=(4, 3))
     with ws.GradientTape() as tape:
         total = module(x).sum()
     variables = module.trainable_variables
     slopes = ws.grad(lambda weights: module.with_weights(weights)(x).sum())(variables)
     assert_close(slopes, tape.gradient(total, variables))
+    gains = ws.vmap(lambda gain: module.with_weights([gain, *variables[1:]])(x).sum())(
+        np.array([2.0, 4.0])
+    )
+    assert_close(gains, total.item() * np.array([1.0, 2.0]))
+    assert module.gain.item() == 2
     assert_close(slopes[1], 2 * np.outer(x.sum(0), variables[3].numpy()))
 
 
@@ -104,6 +109,7 @@ def test_embedding_adds_up_repeats_and_refuses_strays():
     with ws.GradientTape() as tape:
         total = layer([[2, 0, 2]]).sum()
     assert tape.gradient(total, layer.embeddings).tolist() == [[1, 1], [0, 0], [2, 2]]
+    assert nn.Embedding(300, 2)(np.array([255], np.uint8)).shape == (1, 2)
     for stray in (-1, 3, 0.5):
         with pytest.raises(TrainingError, match=f"not {stray}"):
             layer([0, stray])

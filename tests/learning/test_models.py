@@ -119,6 +119,10 @@ def test_fit_names_mistakes(eagerly):
         model.fit(X)
     with pytest.raises(TrainingError, match="became nan"):
         model.fit(X, Y * np.nan)
+    hidden = nn.Dense(1, name="hidden")
+    model.add(lambda x: hidden(x))
+    with pytest.raises(TrainingError, match="'hidden' but does not hold it"):
+        model.fit(X, Y)
 
 
 @pytest.mark.parametrize(

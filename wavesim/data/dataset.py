@@ -129,6 +129,15 @@ class Dataset:
         for generator, saved in zip(shuffles, state, strict=True):
             generator.state = saved
 
+    def segments(self) -> list[tuple[int, Callable[[Any], Any]]]:
+        """One pass as compiled loops: for each, its count and the element at an index."""
+        read = self._stage.read
+        return [
+            (len(rows), lambda index, rows=rows: read(rows[index]))  # type: ignore[misc]
+            for rows in self._stage.rows(math.inf)
+            if len(rows)
+        ]
+
     def __iter__(self) -> Iterator[Any]:
         if ws.is_tracing():
             raise TracingError(

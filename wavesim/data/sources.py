@@ -14,7 +14,8 @@ def shared_length(arrays: Any) -> int:
     """The length of the first axis, which every array in a tree must share."""
     leaves, structure = ws.tree.flatten(arrays)
     if len(lengths := {leaf.shape[:1] for leaf in leaves}) != 1 or () in lengths:
-        shapes = dict(zip(ws.tree.paths(structure, "data"), [x.shape for x in leaves], strict=True))
+        names = ws.tree.paths(structure, "data")
+        shapes = dict(zip(names, [leaf.shape for leaf in leaves[:8]], strict=False))
         raise ShapeError(
             f"The arrays must have one row for each example, but their shapes are {shapes}."
         )
@@ -27,7 +28,7 @@ class Slices(Stage):
             self.tensors = as_element(tensors)
         except (DTypeError, ShapeError) as error:
             raise type(error)(
-                f"{error} Make sequences equally long with ws.data.pad_sequences."
+                f"{error} For sequences of different lengths, use ws.data.pad_sequences."
             ) from None
         self.length = shared_length(self.tensors)
 

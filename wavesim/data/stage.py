@@ -30,8 +30,8 @@ def as_element(value: Any) -> Any:
     """A tree of tensors. As in TensorFlow, a list is one tensor, and a tuple holds several."""
     if isinstance(value, dict):
         return {key: as_element(item) for key, item in value.items()}
-    if type(value) is tuple:
-        return tuple(map(as_element, value))
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(map(as_element, value))
     return ws.asarray(value) if isinstance(value, list) else ws.tree.map(ws.asarray, value)
 
 

@@ -57,7 +57,7 @@ class Shuffled(Stage):
         yield from (key for _, _, key in sorted(waiting))
 
     def rows(self, wanted: Any) -> list[ws.Tensor]:
-        random, rows = self._random(), self.source.even_rows(wanted + self.window, "shuffle")
+        random, rows = self._random(), self.source.even_rows(wanted + self.window - 1, "shuffle")
         return [rows[ws.argsort(self._ranks(random, 0, len(rows)))]]
 
 
@@ -116,7 +116,9 @@ class Repeated(Stage):
                 return
 
     def rows(self, wanted: Any) -> list[ws.Tensor]:
-        if self.source.length in (None, 0, math.inf):
+        if self.length == 0:
+            return [ws.arange(0)]
+        if self.source.length in (None, math.inf):
             return self.source.rows(wanted)
         if (needed := min(wanted, self.length)) == math.inf:
             raise TracingError("A compiled loop needs a dataset that ends. Add .take(count).")
@@ -158,7 +160,7 @@ class Prefetched(Stage):
         context, pool = contextvars.copy_context(), ThreadPoolExecutor(1, "wavesim-prefetch")
 
         def ask() -> Any:
-            return pool.submit(context.run, next, elements, _END)
+            return pool.submit(context.run, lambda: next(elements, _END))
 
         try:
             pending = deque(ask() for _ in range(min(self.ahead, _MOST_AHEAD)))

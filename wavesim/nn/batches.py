@@ -26,6 +26,8 @@ def unpacked(batch: Any, *, targets: bool = True) -> tuple[Any, Any, Any]:
 class Batches:
     def __init__(self, x: Any, y: Any, sample_weight: Any, batch_size: int | None) -> None:
         self._size = None
+        if isinstance(batches := x, Iterator):
+            x = Dataset.from_generator(lambda: batches)
         if isinstance(x, Dataset):
             if any(option is not None for option in (y, sample_weight, batch_size)):
                 raise TrainingError(

@@ -1,9 +1,11 @@
 """`Layer`: a module that makes its weights when it first sees its input."""
 
+import contextlib
 import functools
 import inspect
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ import wavesim as ws
 from wavesim.errors import TracingError
 from wavesim.nn.initializers import initial_value
 from wavesim.nn.module import Module
+from wavesim.nn.options import count
 from wavesim.optimizers import TrainingError
 from wavesim.rewriting import with_loops
 
@@ -28,6 +31,7 @@ class _Context(threading.local):
 
 
 _context = _Context()
+_called: ContextVar[list["Layer"] | None] = ContextVar("wavesim.nn.called", default=None)
 
 
 def new_seed() -> int:
@@ -42,14 +46,36 @@ def new_seed() -> int:
     return ws.random.integers(2**62).item()
 
 
-def takes_training(function: Callable[..., Any]) -> bool:
+@contextlib.contextmanager
+def layers_called() -> Iterator[list["Layer"]]:
+    called: list[Layer] = []
+    token = _called.set(called)
+    try:
+        yield called
+    finally:
+        _called.reset(token)
+
+
+def call_in_mode(function: Any, inputs: Any, training: Any) -> Any:
+    """`function(inputs)`, with `training` for the layers in it, and for itself if it takes that."""
+    if type(function).__call__ is Layer.__call__:
+        return function(inputs, training=training)
+    outer, _context.training = _context.training, training
+    try:
+        options = {"training": training} if _takes_training(function) else {}
+        return with_loops(function)(inputs, **options)
+    finally:
+        _context.training = outer
+
+
+def _takes_training(function: Callable[..., Any]) -> bool:
     try:
         return "training" in inspect.signature(function).parameters
     except ValueError:  # Some built-in functions have no signature.
         return False
 
 
-_call_takes_training = functools.lru_cache(maxsize=256)(takes_training)
+_call_takes_training = functools.lru_cache(maxsize=256)(_takes_training)
 
 
 def _once(build: Callable[..., None]) -> Callable[..., None]:
@@ -99,7 +125,7 @@ class Layer(Module):
         self._fixed_dtype = dtype is not None
         self.dtype = np.dtype(ws.float32 if dtype is None else dtype)
         self.built = type(self).build is Layer.build
-        self._seed = new_seed() if seed is None else seed
+        self._seed = new_seed() if seed is None else count("seed", seed, 0)
         self._added: tuple[ws.Variable, ...] = ()
         self._trainable, self._context, self._input_shape = trainable, _context, input_shape
 
@@ -143,6 +169,8 @@ class Layer(Module):
         inputs = self._converted(inputs)
         if not self.built:
             self._build_for(inputs)
+        if (called := _called.get()) is not None:
+            called.append(self)
         outer = _context.training
         _context.training = outer if training is None else training
         try:

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import wavesim as ws
-from wavesim.errors import DTypeError, ShapeError
-from wavesim.metrics import expect
+from wavesim.errors import ShapeError
+from wavesim.metrics import numbers_below
 from wavesim.nn import activations
 from wavesim.nn.layer import Layer
 from wavesim.nn.options import count
@@ -89,11 +89,7 @@ class Embedding(Layer):
 
     def call(self, inputs: ws.Tensor) -> ws.Tensor:
         size = len(self.embeddings)
-        if inputs.dtype.kind == "b":
-            raise DTypeError(f"{self.name!r} takes whole numbers, not bool. Use ws.astype.")
-        valid = (inputs >= 0) & (inputs < size) & (inputs % 1 == 0)
-        message = f"An Embedding of input_dim={size} takes whole numbers below that, not {{}}."
-        return self.embeddings[ws.astype(expect(inputs, valid, message), ws.int64)]
+        return self.embeddings[numbers_below(size, inputs, f"With input_dim={size}, an input")]
 
 
 class Dropout(Layer):

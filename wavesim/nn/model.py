@@ -1,6 +1,5 @@
 """`Model`: a layer that trains itself, and `Sequential`."""
 
-import copy
 import functools
 import itertools
 import math
@@ -13,7 +12,7 @@ import numpy as np
 import wavesim as ws
 from wavesim.nn import batches
 from wavesim.nn.activations import keeping_logits
-from wavesim.nn.layer import Layer, takes_training
+from wavesim.nn.layer import Layer, call_in_mode, layers_called
 from wavesim.nn.objective import Objective
 from wavesim.nn.options import count
 from wavesim.optimizers import TrainingError
@@ -71,22 +70,28 @@ class Model(Layer):
     def _scored(self, batch: Any, *, training: bool) -> ws.Tensor:
         x, y, sample_weight = batches.unpacked(batch)
         with keeping_logits():
-            y_pred = self(x, training=training)
+            y_pred = call_in_mode(self, x, training)
             loss = with_loops(self.compute_loss)(x, y, y_pred, sample_weight)
             self._chosen().record(loss, y, y_pred)
         return loss
 
     def _train(self, batch: Any) -> None:
-        with ws.GradientTape() as tape:
+        with ws.GradientTape() as tape, layers_called() as called:
             loss = self._scored(batch, training=True)
-        variables = self.trainable_variables
+        variables, own = self.trainable_variables, {id(self), *map(id, self.submodules)}
+        for layer in called:
+            if id(layer) not in own and not set(variables).issuperset(layer.trainable_variables):
+                raise TrainingError(
+                    f"The model calls {layer.name!r} but does not hold it, so fit would never "
+                    "train it. Make it an attribute or an item of Sequential, or freeze it."
+                )
         self.optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables, strict=True))
 
     def _test(self, batch: Any) -> None:
         self._scored(batch, training=False)
 
     def _predict(self, x: Any) -> Any:
-        return self(x, training=False)
+        return call_in_mode(self, x, False)
 
     def _run(self, step: Callable[[Any], None], data: Iterable[Any]) -> dict[str, float]:
         """The loss and metrics after a step on each batch."""
@@ -203,11 +208,6 @@ class Model(Layer):
         variables = self._by_path(ws.Variable)
         return [variables[path] for path in state["variables"]]
 
-    def with_weights(self, values: Sequence[Any]) -> Any:
-        bare = copy.copy(self)
-        bare._objective = None
-        return Layer.with_weights(bare, values)
-
 
 class _CompiledSteps:
     """Each method of a model, compiled. A copy of the model starts with none."""
@@ -259,7 +259,5 @@ class Sequential(Model):
 
     def call(self, inputs: Any, training: Any = False) -> Any:
         for layer in self.layers:
-            own = not isinstance(layer, Layer) and takes_training(layer)
-            passed = {"training": training} if own else {}
-            inputs = with_loops(layer)(inputs, **passed)
+            inputs = call_in_mode(layer, inputs, training)
         return inputs

@@ -1,18 +1,22 @@
 """`Module`: an object that finds the variables among its attributes."""
 
-import copy
+import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 import wavesim as ws
+from wavesim.core import dispatch
 from wavesim.errors import DTypeError, ShapeError
 from wavesim.metrics import snake_case
 from wavesim.optimizers import TrainingError
+from wavesim.rewriting import with_loops
 
 _PLAIN = frozenset({int, float, bool, str, type(None), ws.Tensor, np.ndarray, np.dtype})
+_lending = threading.RLock()
 
 
 def _children(item: Any) -> Any:
@@ -61,7 +65,7 @@ class Module:
             pending += reversed(inside)
 
     def _by_path(self, kind: type) -> dict[str, Any]:
-        found = {}
+        found: dict[str, Any] = {}
         for path, item, _ in self._parts():
             if isinstance(item, kind):
                 name = "/".join(map(str, path))
@@ -114,15 +118,23 @@ class Module:
             elif isinstance(item, ws.Variable) and item.trainable and not trainable:
                 item.trainable, owner._frozen = False, (*owner._frozen, item)
 
-    def with_weights(self, values: Sequence[Any]) -> Self:
-        """A copy in which `values` stand for `trainable_variables`, as `ws.grad` needs them to.
+    def with_weights(
+        self, values: Sequence[Any], function: Callable[..., Any] | None = None
+    ) -> Callable[..., Any]:
+        """This module, or `function`, as it would run with `values` in `trainable_variables`.
 
-        The copy is for calling. It shares the other variables with this module.
+        That makes the weights arguments, as `ws.grad` needs. The variables keep their own values.
         """
         variables = self.trainable_variables
         tensors = [ws.asarray(value) for value in _matching(variables, values)]
-        shared = {id(item): item for _, item, _ in self._parts() if not isinstance(item, Module)}
-        return copy.deepcopy(self, shared | dict(zip(map(id, variables), tensors, strict=True)))
+
+        def run(*arguments: Any, **options: Any) -> Any:
+            with _restored(variables):
+                for variable, tensor in zip(variables, tensors, strict=True):
+                    variable.assign(tensor)
+                return with_loops(self if function is None else function)(*arguments, **options)
+
+        return run
 
     def get_weights(self) -> list[np.ndarray]:
         """A copy of the values of `variables`."""
@@ -177,6 +189,27 @@ class Module:
     def load_weights(self, path: Any) -> None:
         """Restore the `state` that `save_weights` saved."""
         self.state = ws.load(path)
+
+
+@contextlib.contextmanager
+def _restored(variables: Sequence[ws.Variable]) -> Iterator[None]:
+    """Undo assignments so that no trace has them, since `vmap` and the like would refuse those."""
+    if (trace := dispatch.state.trace) is None:
+        with _lending:
+            held = [variable._held for variable in variables]
+            try:
+                yield
+            finally:
+                for variable, tensor in zip(variables, held, strict=True):
+                    variable._held = tensor
+        return
+    earlier = {v: trace.assigned[v] for v in variables if v in trace.assigned}
+    try:
+        yield
+    finally:
+        for variable in variables:
+            trace.assigned.pop(variable, None)
+        trace.assigned.update(earlier)
 
 
 def _matching(variables: Sequence[ws.Variable], values: Sequence[Any]) -> Sequence[Any]:
