@@ -31,7 +31,11 @@ SCENARIOS: dict[str, list[str | Path]] = {
     "gray-scott": [],
     "burgers": [],
     "fit-pond": [],
+    "calibrate": [],
+    "heaters": [DATA / "tclab" / "energy_balance_mimo.txt"],
     "regression": [],
+    "learn-term": [],
+    "two-heads": [],
     "marmousi": [DATA / "marmousi" / "Marm.bin"],
     "monai": [DATA / "monai"],
 }

@@ -68,6 +68,14 @@ def test_info_describes_a_checkpoint(capsys):
     assert "step 6 of 6\n time 1.5\n" in text
 
 
+def test_info_describes_the_checkpoint_of_a_fit(capsys):
+    with ws.options(eager=True):
+        ws.fit(lambda level: level - np.arange(5.0), {"level": 7.5}, checkpoint="fit.h5")
+    text = info("fit.h5", capsys)
+    assert text.startswith("fit.h5: fit checkpoint\n\nState\n")
+    assert "'level' 7.5" in text.partition("Set-up")[2]
+
+
 def test_text_from_a_file_stays_text(capsys):
     ws.save("odd.h5", {"<b>\x1b[2J": "<script>\x07\n"})
     assert r"<b>\x1b[2J <script>\x07\n" in info("odd.h5", capsys)

@@ -1,4 +1,4 @@
-"""Describe a file that wavesim saved: frames, a checkpoint, a function or values."""
+"""Describe a file that wavesim saved: frames, a checkpoint or values."""
 
 import argparse
 from pathlib import Path

@@ -119,6 +119,8 @@ def _tree(tree: Any) -> tuple[str, dict[str, Any]]:
                 "Records": _leaves(tree["records"]) if tree.get("records") else [],
                 "Set-up": _leaves(tree.get("setup")),
             }
+        case {"kind": "fit checkpoint" as kind, "state": state, "setup": setup}:
+            return kind, {"State": _leaves(state), "Set-up": _leaves(setup)}
         case {"kind": str(kind), "version": int(), **rest}:
             return _printable(kind), {"Values": _leaves(rest)}
     return "saved values", {"Values": _leaves(tree)}
