@@ -103,7 +103,10 @@ def _rows(path: Path) -> np.ndarray:
     rows = np.column_stack([table.numbers(i) for i in columns])
     if (gaps := np.argwhere(~np.isfinite(rows))).size:
         row, column = gaps[0]
-        raise DataError(f"{table.place(row, columns[column])} has no finite value. Fill it in.")
+        raise DataError(
+            f"Line {table.line(row)} of {path} is not {len(columns)} numbers: "
+            f"{table.columns[columns[column]]!r} is {rows[row, column]}. Fill it in."
+        )
     return rows
 
 

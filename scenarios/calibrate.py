@@ -6,6 +6,7 @@ has a column of times and one for each sensor, headed by its distance from the h
 """
 
 import argparse
+import functools
 import re
 import sys
 from pathlib import Path
@@ -68,21 +69,15 @@ def beyond_first_sensor(log: Log, length: float, **values: Any) -> ws.Tensor:
     return rod((log.positions[0], length), heated, log.times, log.positions[1:], **values)
 
 
-def calibrate(log: Log, length: float) -> Any:
+def calibrate(log: Log, length: float) -> ws.fitting.FitResult:
     """The fit. A sensor's noise lingers from one reading to the next, hence `time_axis`."""
     parameters = {
         "diffusivity": ws.Parameter(2e-5, bounds=(None, FASTEST), log=True),
         "cooling": ws.Parameter(1e-3, bounds=(0.0, None)),
         "room": float(np.nanmin(log.temperature)),
     }
-    others = log.temperature[:, 1:]
-    observed, measured = np.nan_to_num(others), np.isfinite(others)
-    return ws.fit(
-        lambda **values: beyond_first_sensor(log, length, **values) - observed,
-        parameters,
-        weights=measured,
-        time_axis=0,
-    )
+    model = functools.partial(beyond_first_sensor, log, length)
+    return ws.fit(model, parameters, observed=log.temperature[:, 1:], time_axis=0)
 
 
 def write_simulated_log(path: Path, length: float, seed: int) -> None:
@@ -166,8 +161,7 @@ def main(options: argparse.Namespace) -> None:
         print("The log was made with", ", ".join(f"{k} = {v:g}" for k, v in TRUTH.items()))
 
     picture = options.out / "calibrate.png"
-    fitted = beyond_first_sensor(log, length, **result.values).numpy()
-    draw(picture, log, fitted, "A heated rod" + " (simulated data)" * simulated)
+    draw(picture, log, result.fitted, "A heated rod" + " (simulated data)" * simulated)
     print(f"Wrote {picture}")
 
 

@@ -4,6 +4,7 @@ The log is APMonitor's, from its Temperature Control Lab, and is not included. W
 """
 
 import argparse
+import functools
 import sys
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -68,7 +69,7 @@ def temperatures(log: Log, *, gain: Any, cooling: Any, coupling: Any, lag: Any, 
     return rest + rig.run(cold, until=log.times[-1]).records["sensors"]
 
 
-def calibrate(log: Log) -> Any:
+def calibrate(log: Log) -> ws.fitting.FitResult:
     """The fit. Its residuals drift slowly, so the error bars must allow for autocorrelation."""
     parameters = {
         "gain": ws.Parameter(np.full(2, 0.005), log=True),
@@ -77,13 +78,8 @@ def calibrate(log: Log) -> Any:
         "lag": ws.Parameter(10.0, bounds=(4 * DT, None)),
         "rest": np.nanmin(log.temperature, axis=0),
     }
-    observed, measured = np.nan_to_num(log.temperature), np.isfinite(log.temperature)
-    return ws.fit(
-        lambda **values: temperatures(log, **values) - observed,
-        parameters,
-        weights=measured,
-        time_axis=0,
-    )
+    model = functools.partial(temperatures, log)
+    return ws.fit(model, parameters, observed=log.temperature, time_axis=0)
 
 
 def draw(path: Path, log: Log, fitted: np.ndarray) -> None:
@@ -111,7 +107,7 @@ def main(options: argparse.Namespace) -> None:
     print("gain is in K/s per %, cooling and coupling in 1/s, lag in s and rest in degrees C.")
 
     picture = options.out / "heaters.png"
-    draw(picture, log, temperatures(log, **result.values).numpy())
+    draw(picture, log, result.fitted)
     print(f"Wrote {picture}")
 
 

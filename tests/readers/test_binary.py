@@ -42,7 +42,7 @@ def test_a_workbook_with_notes_a_title_units_and_a_total():
     np.testing.assert_array_equal(table, [[0, 1.5], [60, 2.5], [120, np.nan], [180, 4]])
     assert ws.read_table("book.xlsx", sheet="more").shape == (3, 2)
     assert ws.read_table("book.xlsx", sheet=2).shape == (3, 2)
-    with pytest.raises(ReadError, match="no sheet 'Run'. Its sheets are 'Notes', 'Data', 'More'"):
+    with pytest.raises(ReadError, match=r"no sheet 'Run'\. Its sheets are 'Notes', 'Data', 'More'"):
         ws.read_table("book.xlsx", sheet="Run")
 
 

@@ -77,6 +77,7 @@ def cases(**texts):
     remark_column=CLEAN.replace("-3", "-3,door"),
     remark_in_words="t y\n" + SPACED.replace("-3", "-3 door was open"),
     units_in_headings="T (s),Y [mV]\n" + ROWS,
+    nested_brackets="t (s),y (W/(m K))\n" + ROWS,
     units_after_a_slash="t / s,y / mV\n" + ROWS,
     units_as_suffixes="t_s,y_mV\n" + ROWS,
     units_and_spaces="t (s) y (mV)\n" + SPACED,
@@ -168,6 +169,7 @@ def test_gaps_are_nan(read):
     ("cells", "expected", "times"),
     [
         (["2024-02-28 23:59:30", "2024-02-29T00:00:00.25", "2024-03-01"], [0, 30.25, 86430], None),
+        (["2024-03-05 10:00:01.5", "2024-03-05 10:00"], [1.5, 0], None),
         (["2024-03-31T01:59:00+01:00", "2024-03-31T03:00:00+02:00"], [0, 60], None),
         (["12/03/2024 10:00", "13/03/2024 10:01"], [0, 86460], None),
         (["3/12/24 11:59:00 AM", "3/12/24 12:01:00 PM"], [0, 120], None),
@@ -232,6 +234,7 @@ FIXED = "t,y\n" + "".join(f"{i},{10 + i}.25\n" for i in range(8))
         ("t,y\n10:30,1\n10:45,2\n", "line 2, column 't': '10:30'.*times='m:s'"),
         ("Date,y\n45356,1\n45357,2\n", "line 2, column 'Date': 45356.*times='excel'"),
         ("t,y\n2024-02-28,1\n2024-02-30,2\n", "line 3, column 't': '2024-02-30' is not a date"),
+        ("t,y\n2024-02-28 10:00,1\nnow,2\n2024-02-28 11:00,1\n", "line 3, column 't': 'now'"),
         ("t,y\n", "no rows of numbers"),
         (" \n\n", "no rows of numbers"),
         ("", "is empty"),
@@ -283,6 +286,14 @@ def test_a_long_file_keeps_every_digit_and_its_line_numbers(read, rng):
         lines[2000] = spoiled
         with pytest.raises(ReadError, match="line 2001"):
             read("\n".join(lines))
+
+
+@pytest.mark.parametrize(("spoiled", "message"), [("1,2,3", "3 cells"), ("1,x", "not a number")])
+def test_a_fault_where_pandas_starts_a_chunk_is_found(read, spoiled, message):
+    rows = ["1,2.5"] * 300_000
+    rows[2**18] = spoiled
+    with pytest.raises(ReadError, match=f"line {2**18 + 1}, .*{message}"):
+        read("\n".join(rows))
 
 
 def test_limits_are_met_quickly(read):

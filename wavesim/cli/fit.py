@@ -44,7 +44,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     spread = parser.add_mutually_exclusive_group().add_argument
     spread("--sigma", metavar="FORMULA", help="each row's relative standard deviation")
     spread("--weights", metavar="FORMULA", help="what multiplies each row's residual: 1/sigma")
-    add("--loss", default="squared", help="squared (the default), or huber and others for outliers")
+    add("--loss", default="squared", help="squared, or huber, soft_l1 or cauchy, against outliers")
     add("--autocorrelated", action="store_true", help="let errors allow for noise that drifts")
     add("--plot", type=Path, metavar="FILE.png", help="draw the data, the fit and the residuals")
     add("--json", action="store_true", help="print values, stderr and converged as JSON")
@@ -80,21 +80,23 @@ def main(options: argparse.Namespace) -> None:
     with ws.options(eager=len(regression.rows) < _COMPILED_FROM):
         time_axis = 0 if options.autocorrelated else None
         result = regression.fit(parameters, loss=options.loss, time_axis=time_axis)
-    if options.plot is not None:
-        from wavesim.cli.regression_plot import draw
-
-        draw(options.plot, regression, result, free=[n for n in starts if not parameters[n].fixed])
+        if options.plot is not None:
+            regression.plot(options.plot, result)
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if options.json:
         print(_json(result))
-        for note in regression.notes:
-            print(f"wavesim fit: {note}", file=sys.stderr)
+        for note in (*regression.notes, *result.warnings):
+            print(f"wavesim fit: {_for_terminal(note)}", file=sys.stderr)
     else:
         lines = [*_introduction(regression), "", *result.report().splitlines()]
         lines += [f"Wrote {options.plot}"] * (options.plot is not None)
-        print(*map(printable, lines), sep="\n")
+        print(*map(_for_terminal, lines), sep="\n")
+
+
+def _for_terminal(line: str) -> str:
+    return printable(line.replace("time_axis=0", "--autocorrelated"))
 
 
 def _as_flag(name: str, value: object) -> str:
@@ -166,7 +168,7 @@ def _introduction(regression: Regression) -> list[str]:
     return lines + regression.notes
 
 
-def _json(result: Any) -> str:
+def _json(result: "ws.fitting.FitResult") -> str:
     """JSON has no NaN or infinity, so an error that the data do not determine is null."""
 
     def finite(values: dict[str, float]) -> dict[str, float | None]:

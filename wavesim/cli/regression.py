@@ -1,6 +1,7 @@
 """A formula joined to the columns of a table, ready to be fitted."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 import wavesim as ws
 from wavesim.cli.formula import Expression, FormulaError, parse_equation, parse_expression
 from wavesim.readers import MissingColumnError, ReadError, Table
-from wavesim.readers.errors import quoted
+from wavesim.readers.errors import printable, quoted
 
 
 class Regression:
@@ -193,12 +194,34 @@ class Regression:
                 f"{f' for {where}' * bool(where)}. {advice}."
             )
 
-    def fit(self, parameters: Mapping[str, Any], **options: Any) -> Any:
+    def fit(
+        self, parameters: Mapping[str, "ws.Parameter"], **options: Any
+    ) -> "ws.fitting.FitResult":
         """The result of `ws.fit`, to which the options go."""
+        free = sum(not parameter.fixed for parameter in parameters.values())
+        if len(self.rows) < free:
+            raise ReadError(
+                f"{self.table.source} has only {len(self.rows)} complete rows for {free} "
+                "parameters. Add rows, or hold some parameters with --fix."
+            )
         data = {name: ws.asarray(self.data[name]) for name in self.inputs}
-        observed, right = ws.asarray(self.observed), self.right
+        right = self.right
+        return ws.fit(
+            lambda **values: right({**data, **values}),
+            parameters,
+            observed=self.observed,
+            weights=self.weights,
+            **options,
+        )
 
-        def residuals(**values: ws.Tensor) -> ws.Tensor:
-            return right({**data, **values}) - observed
-
-        return ws.fit(residuals, parameters, weights=self.weights, **options)
+    def plot(self, path: Path, result: "ws.fitting.FitResult") -> None:
+        """Draw the fit against its one input, or else against the fitted values."""
+        inputs, left = self.inputs, self.left
+        result.plot(
+            path,
+            x=self.data[inputs[0]]
+            if len(inputs) == 1
+            else self.evaluate(self.right, result.values),
+            xlabel=printable(self.label(inputs[0]) if len(inputs) == 1 else "fitted value"),
+            ylabel=printable(self.label(left.names[0]) if len(left.steps) == 1 else left.text),
+        )

@@ -14,7 +14,7 @@ from wavesim.readers.table import Table
 class Body:
     """Columns of cells from which rows can be dropped, with each row's line kept in step.
 
-    A column is an array of floats, or of objects: floats, stripped text, and None for a gap.
+    A column is an array such as a `Column` holds.
     """
 
     def __init__(
@@ -99,10 +99,11 @@ class Body:
 
 def cleaned(cells: Sequence[object] | np.ndarray, options: Options) -> np.ndarray:
     """`cells` as floats if none is text, or else with text stripped and gaps as None."""
-    gaps = options.gaps
-    # pandas turns some text into booleans and long integers.
-    stripped = [
-        cell if cell is None or type(cell) is float else str(cell).strip() for cell in cells
-    ]
-    kept = [None if cell in gaps or cell != cell else cell for cell in stripped]
-    return np.array(kept, object if any(type(cell) is str for cell in kept) else float)
+    import pandas as pd
+
+    codes, distinct = pd.factorize(np.asarray(cells, object))
+    # pandas turns some text into booleans and integers.
+    stripped = [cell if type(cell) is float else str(cell).strip() for cell in distinct]
+    kept = [None if cell in options.gaps else cell for cell in stripped]
+    has_text = any(type(cell) is str for cell in kept)
+    return np.array([*kept, None], object if has_text else float)[codes]  # a gap's code is -1

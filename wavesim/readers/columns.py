@@ -19,7 +19,7 @@ _TIME_NAMES = ("date", "time", "timestamp", "datetime", "datum", "zeit", "zeitst
 
 
 class Column:
-    """The cells of one column: floats, or objects that are floats, text and None for a gap."""
+    """One column's cells: floats, datetime64, or a mixture of floats, text and None for gaps."""
 
     def __init__(self, heading: Heading, cells: np.ndarray, options: Options) -> None:
         self.heading, self.cells, self.options = heading, cells, options
@@ -27,6 +27,8 @@ class Column:
 
     def _classify(self) -> tuple[str, str]:
         """What most of the cells are, and the unit that most of them end in."""
+        if self.cells.dtype.kind == "M":
+            return "timestamp", ""
         if self.cells.dtype != object:
             return ("empty" if np.isnan(self.cells).all() else "number"), ""
         filled = self.cells[np.not_equal(self.cells, np.array(None))]
@@ -54,7 +56,7 @@ class Column:
     def numbers(self, table_mark: Callable[[], str | None]) -> np.ndarray:
         """The cells as floats. `table_mark` gives the decimal mark if the cells do not show it."""
         if self.cells.dtype != object:
-            return self.cells.copy()
+            return self.cells
         if self.kind == "truth":
             return self._translate({cell: _TRUTHS.get(cell.casefold()) for cell in self.texts()})
         marks = [self.options.decimal] if self.options.decimal else sorted(self.marks())
@@ -101,6 +103,8 @@ class Column:
 
     def seconds(self, dates: "Column | None") -> np.ndarray:
         """Seconds since the earliest cell. A clock takes its days from the column `dates`."""
+        if self.cells.dtype.kind == "M":
+            return (self.cells - np.nanmin(self.cells)) / np.timedelta64(1, "s")
         cells = [cell if cell is None else str(cell) for cell in self.cells]
         if dates is not None:
             days = dates.cells

@@ -61,7 +61,8 @@ class Options:
         return Kind.VALUE if is_value else Kind.TEXT
 
 
-class Row(NamedTuple):
+@dataclass
+class Row:
     """A line of a file, or a row of a sheet. A comment's cells leave out its mark."""
 
     line: int
@@ -70,7 +71,7 @@ class Row(NamedTuple):
     comment: bool = False
     text: str = ""
 
-    @property
+    @functools.cached_property
     def values(self) -> tuple[int, ...]:
         return tuple(i for i, kind in enumerate(self.kinds) if kind is Kind.VALUE)
 

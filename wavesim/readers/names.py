@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-_BRACKETS = re.compile(r"\s*[(\[{]([^()\[\]{}]*)[)\]}]\s*$")
+_BRACKETS = re.compile(r"\s*[(\[{]((?:[^()\[\]{}]|\([^()]*\))*)[)\]}]\s*$")
 _SUFFIX = re.compile(r"(?:\s+in\s+|\s*[/,]\s*|[\s_]+)([^\s_,]+)$")
 _SYMBOL = (
     r"(?:[pnuμmcdhkMG]?(?:s|m|g|A|K|V|W|Wh|J|N|Pa|Hz|L|l|Ω|[oO]hms?|bar|mol|F|H|T|S|eV|rad|M)"

@@ -9,6 +9,7 @@ LIKELY_POINT = "?"  # for a table that shows no mark: 1.250 is a fraction, but 1
 LONGEST_VALUE = 400  # characters: 1e308 written in full, and some decimals
 
 _SIGNS = str.maketrans("\u2212\u2013\u2012\u2019", "---'")
+_PLAIN = re.compile(r"-?[0-9]{1,30}(?:[.,][0-9]{1,30})?")
 _INFINITY = re.compile(r"([+-]?)(?:inf|infinity|∞)", re.IGNORECASE)
 _UNIT = re.compile(r"(.*?\d) ?([%°\w][°\w/%]*)")
 
@@ -55,7 +56,7 @@ def _with_leading_sign(cell: str) -> str:
 
 def is_number(cell: str) -> bool:
     """Whether `cell` is a number with either decimal mark."""
-    return any(number(cell, mark) is not None for mark in MARKS)
+    return bool(_PLAIN.fullmatch(cell)) or any(number(cell, mark) is not None for mark in MARKS)
 
 
 def marks_shown(cells: Iterable[str]) -> set[str]:

@@ -125,9 +125,13 @@ class Table:
                 return self._converted(index).copy()
             return self._columns[index].without_serials(self._converted(index)).copy()
 
+    def line(self, row: int) -> int:
+        """The line of the file that a row came from. Rows count from 0, and lines from 1."""
+        return self._line_of(int(row))
+
     def place(self, row: int, key: str | int | None = None) -> str:
-        """The file, line and column of a cell, for a message. Rows count from 0."""
-        place = f"{self.source}, line {self._line_of(int(row))}"
+        """The file, line and column of a cell, for a message."""
+        place = f"{self.source}, line {self.line(row)}"
         return place if key is None else f"{place}, column {quoted(self.columns[self.index(key)])}"
 
     def check(self) -> None:
@@ -145,7 +149,7 @@ class Table:
             else:
                 values = column.numbers(self._table_mark)
                 for gap in filter(is_number, column.options.missing):
-                    values[values == float(gap.replace(",", "."))] = np.nan
+                    values = np.where(values == float(gap.replace(",", ".")), np.nan, values)
                 self._numbers[index] = values
         return self._numbers[index]
 

@@ -3,8 +3,10 @@
 import functools
 import io
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -24,11 +26,12 @@ from wavesim.readers.layout import (
 from wavesim.readers.names import Heading
 from wavesim.readers.numbers import LIKELY_POINT, marks_shown
 from wavesim.readers.table import Table
-from wavesim.readers.times import DATE
+from wavesim.readers.times import DATE, iso_timestamps
 
 _HEAD_CHARACTERS = 300_000  # of a wide table, fewer rows are studied
 _FEWEST_HEAD_ROWS = 12
 _ROWS_OF_A_FORMAT = 5  # this many with the same decimals show that a program wrote them
+_SAMPLED_ROWS = 200
 _SPARSEST = 10  # cells for each character
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t]*(?=\n)', re.IGNORECASE)
 _COMMENT_LINE = re.compile(rf"\n(?![0-9])(?:{COMMENT}.*|[ \t]*[-=+|]{{3}}[-=+|: \t]*(?=\n|$))")
@@ -118,6 +121,18 @@ def _too_many(dialect: Dialect, row: Row, expected: int, header: int | None = No
     return ReadError(problem + "If that line is only a title, pass", ("header", False))
 
 
+class _Stream(io.TextIOBase):
+    """Text for pandas to read in pieces. `io.StringIO` would copy it at four bytes a character."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._position = text, 0
+
+    def read(self, size: int | None = -1) -> str:
+        start = self._position
+        self._position = len(self._text) if size is None or size < 0 else start + size
+        return self._text[start : self._position]
+
+
 class _Reader:
     """Reads the lines from the first row of data to the footer."""
 
@@ -128,8 +143,9 @@ class _Reader:
         for _ in range(self.first - 1):
             start = text.index("\n", start) + 1
         self.ends_line = text.endswith("\n")
-        self.text = text[start:].rstrip("\n ")
-        self.text = _COMMENT_LINE.sub("\n", self.text)
+        ending = text[-_HEAD_CHARACTERS:]
+        end = len(text) - len(ending) + len(ending.rstrip("\n "))
+        self.text = _COMMENT_LINE.sub("\n", text[start:end])
         self.lines = self.text.count("\n") + 1
         self.tail = self._tail()
         self.footer = footer_start(self.tail, layout)
@@ -151,7 +167,8 @@ class _Reader:
 
     def table(self) -> Table:
         layout, dialect = self.layout, self.dialect
-        sample = (row.cells[i] for row in layout.data for i in row.values)
+        some = layout.data[:: len(layout.data) // _SAMPLED_ROWS + 1]
+        sample = (row.cells[i] for row in some for i in row.values)
         shown = {self.options.decimal} if self.options.decimal else marks_shown(sample)
         # With semicolons, 1.234 is as likely to be a thousand as not.
         unshown = None if dialect.delimiter == ";" or shown else LIKELY_POINT
@@ -174,34 +191,47 @@ class _Reader:
         known = [row for row in (*self.layout.data, *self.tail) if row.line < end]
         width = max(len(self.layout.headings), *(len(row.cells) for row in known))
         while True:
-            if width * self.lines > _SPARSEST * (len(self.text) + _HEAD_CHARACTERS):
-                raise ReadError(
-                    f"{self.dialect.source} has {width:,} cells in one row, and few or none in the "
-                    "others. Correct that row, or remove the blank lines."
-                )
             try:
-                frame = pd.read_csv(
-                    io.BytesIO(self.text.encode(errors="replace")),
-                    sep=r"\s+" if self.dialect.delimiter == SPACES else self.dialect.delimiter,
-                    names=range(width),
-                    header=None,
-                    decimal=mark or ".",
-                    dtype=None if mark else object,
-                    na_values=sorted(self.options.gaps),
-                    keep_default_na=False,
-                    skipinitialspace=True,
-                    skip_blank_lines=False,
-                    low_memory=False,
-                )
+                # pandas cuts short, in silence, a long row that starts one of its chunks. A spare
+                # column catches the first cell too many.
+                columns = self._parsed(width + 1, mark)
+                break
             except pd.errors.ParserError as error:
-                width = self._true_width(width, error)
-                continue
-            return [
-                column.to_numpy(float)
-                if column.dtype.kind in "iuf"
-                else cleaned(column.to_numpy(object), self.options)
-                for _, column in frame.items()
-            ]
+                width = self._true_width(width + 1, error)
+        if columns[-1].isna().all():
+            columns.pop()
+        return [
+            column.to_numpy(float) if column.dtype.kind in "iuf" else self._objects(column)
+            for column in columns
+        ]
+
+    def _parsed(self, width: int, mark: str | None) -> list[Any]:
+        import pandas as pd
+
+        if width * self.lines > _SPARSEST * (len(self.text) + _HEAD_CHARACTERS):
+            raise ReadError(
+                f"{self.dialect.source} has {width - 1:,} cells in one row, and few or none in the "
+                "others. Correct that row, or remove the blank lines."
+            )
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                _Stream(self.text),
+                sep=r"\s+" if self.dialect.delimiter == SPACES else self.dialect.delimiter,
+                names=range(width),
+                header=None,
+                decimal=mark or ".",
+                dtype=None if mark else object,
+                na_values=sorted(self.options.gaps),
+                keep_default_na=False,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+            )
+        return [column for _, column in frame.items()]
+
+    def _objects(self, column: Any) -> np.ndarray:
+        cells = column.to_numpy(object)
+        stamps = iso_timestamps(cells)
+        return cleaned(cells, self.options) if stamps is None else stamps
 
     def _true_width(self, width: int, error: Exception) -> int:
         """The most cells in any record, after pandas has met more than `width`."""
@@ -234,9 +264,9 @@ class _Reader:
         """In a row with too few cells, nothing says which are missing."""
         last, delimiter = self.layout.values[-1], self.dialect.delimiter
         suspects = np.flatnonzero(body.gaps(last))
-        if suspects.size and delimiter != SPACES and '"' not in self.text:
-            if self.text.count(delimiter) == self.lines * (len(body.cells) - 1):
-                return
+        countable = suspects.size and delimiter != SPACES and '"' not in self.text
+        if countable and self.text.count(delimiter) == self.lines * (len(body.cells) - 1):
+            return
         for index in suspects:
             line, text = self.records[body.records[index]]
             if (count := len(self.dialect.split(text))) <= last:

@@ -23,6 +23,8 @@ _TIME = re.compile(
     r" ?(?:Z|UTC|GMT)?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?",
     re.IGNORECASE | re.ASCII,
 )
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
+_SHORTEST_ISO = len("2024-01-31 12:00")
 # Each date is reduced to three fields with slashes between them. Dots mean that the day is first.
 _ORDERS = {
     "ymd": ("%Y/%m/%d",),
@@ -58,8 +60,6 @@ def time_kind(cell: str) -> str | None:
 
 def seconds(cells: Sequence[str | None], times: str | None) -> np.ndarray:
     """Seconds since the earliest of `cells`, with NaN for None."""
-    if (moments := _iso(cells)) is not None:
-        return moments.elapsed()
     dates: list[str | None] = [None] * len(cells)
     clock = np.full(len(cells), np.nan)
     dated = None
@@ -86,22 +86,19 @@ def not_a_time(row: int, cell: str) -> CellError:
     )
 
 
-def _iso(cells: Sequence[str | None]) -> Moments | None:
-    """The common case, at pandas' speed."""
+def iso_timestamps(cells: np.ndarray) -> np.ndarray | None:
+    """The commonest kind of time as datetime64, at pandas' speed. None unless all cells are so."""
     import pandas as pd
 
-    if not all(10 <= len(c) <= 40 and c[4] == c[7] == "-" for c in cells if c is not None):
+    if not _ISO.match(str(cells[0])):
         return None
     try:
-        stamps = pd.to_datetime(pd.Series(cells, dtype=object), format="ISO8601", utc=True)
-    except ValueError:
+        # pandas would also take "now", or a timestamp that is cut off after its year.
+        if min(map(len, cells[pd.notna(cells)])) < _SHORTEST_ISO:
+            return None
+        return pd.to_datetime(cells, format="ISO8601", utc=True).tz_localize(None).to_numpy()
+    except (TypeError, ValueError):
         return None
-    moments = stamps.dt.tz_localize(None).to_numpy()
-    days = moments.astype("datetime64[D]")
-    return Moments(
-        (days - np.datetime64("1970-01-01")) / np.timedelta64(1, "D"),
-        (moments - days) / np.timedelta64(1, "s"),
-    )
 
 
 def _clock(found: re.Match[str], row: int, times: str | None) -> float:
