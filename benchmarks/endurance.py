@@ -150,6 +150,7 @@ def kills(root: Path, options: argparse.Namespace) -> bool:
     """Every file opens, no frame is wrong, and every resumed run has the unbroken run's bits."""
     names = ["SIGKILL", "  of those, while writing a file", "  of those, while compiling"]
     chance, tally = random.Random(options.seed), collections.Counter(dict.fromkeys(names, 0))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     trials = {case: Trials(case, root, tally) for case in CASES}
     while (left := options.kills // 10 - tally["SIGKILL"]) > 0:
         trials[chance.choice(["wave", "noisy"])].cold(chance, left)

@@ -63,8 +63,7 @@ class Job:
             keeper.save()
         try:
             with film.writing() if film else nullcontext():
-                # A checkpoint needs the generators as they stand at its step.
-                self._march(run, film, keeper, ahead=not (restart and restart.variables))
+                self._march(run, film, keeper)
                 result = run.result()
         except BaseException as error:
             if keeper and keeper.step:
@@ -74,12 +73,12 @@ class Job:
             keeper.finish()
         return result
 
-    def _march(self, run: Run, film: Film | None, keeper: Keeper | None, *, ahead: bool) -> None:
+    def _march(self, run: Run, film: Film | None, keeper: Keeper | None) -> None:
         stops = [part.every for part in (film, self._checkpoint) if part and part.every]
         record_bytes = size_of(run.rows)
         if film:
             film.write_if_due()
-        for rows in run.advance(stops, brief=bool(keeper or self._progress.shown), ahead=ahead):
+        for rows in run.advance(stops, brief=bool(keeper or self._progress.shown)):
             if keeper:
                 self._interrupts.holding = True
             if film:

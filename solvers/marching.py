@@ -118,12 +118,11 @@ class March:
         return once(self.stepper.start, self.timeline.start, self.initial), rows
 
     def stretches(
-        self, step: int, carry: Any, stops: Sequence[int], *, brief: bool, ahead: bool
+        self, step: int, carry: Any, stops: Sequence[int], *, brief: bool
     ) -> Iterator[tuple[int, Any, State]]:
         """Go on from `step`, and yield each step reached, its carry and the records' new rows.
 
         It stops at every multiple of each of `stops`, and if `brief` also about once a second.
-        With `ahead` it may work out the signals for later stretches, and so draw from generators.
         """
         timeline, pace = self.timeline, _Pace(self._longest, self._cells, self.stride or 1, brief)
         table = _Table(self.stepper, timeline)
@@ -142,7 +141,7 @@ class March:
             ends = [timeline.steps, *((step // every + 1) * every for every in stops)]
             stop = min(ends) if whole else min(*ends, pace.end(step))
             if not table.covers(step, stop):
-                reach = min(self._longest, _STEPS_AHEAD, timeline.steps - step) if ahead else 0
+                reach = min(self._longest, _STEPS_AHEAD, timeline.steps - step)
                 table.fill(step, max(stop, step + reach))
             began = time.perf_counter()
             carry, rows = self._checked(loop, carry, step, stop)

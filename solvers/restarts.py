@@ -16,7 +16,6 @@ class Restart:
 
     Attributes:
         mark: A hash of all that decides the run.
-        variables: Those that the run changes as it goes, such as a random generator's.
         output: The name of the run's file of frames.
         origin: The checkpoint that the run was restored from, and its path.
     """
@@ -38,8 +37,8 @@ class Restart:
         self._differentiated = any(trace.differentiated for trace in traces.values())
         at_rest = not run.equation.needs_state and all(map(_is_zeros, run.initial.values()))
         self._initial = {} if at_rest else run.initial
-        self.variables = list(dict.fromkeys(v for trace in traces.values() for v in trace.state))
-        parts = [self._setup, self._functions, start, self._initial, self.variables]
+        self._variables = list(dict.fromkeys(v for trace in traces.values() for v in trace.state))
+        parts = [self._setup, self._functions, start, self._initial, self._variables]
         self.mark = ws.storage.digest(parts)
         self.output: str | None = None
         self.origin: tuple[Saved, Path] | None = None
@@ -61,7 +60,7 @@ class Restart:
             carry=ws.tree.map(ws.asarray, run.carry),
             records={name: pieces[0] for name, pieces in run.rows.items() if pieces},
             sampled=sampled,
-            variables=[variable.read() for variable in self.variables],
+            variables=[variable.read() for variable in self._variables],
         )
 
     def restore(self, saved: Saved, path: Path) -> None:
@@ -88,7 +87,7 @@ class Restart:
             raise damaged(path)
         carry = ws.tree.unflatten(ws.tree.flatten(run.carry)[1], ws.tree.leaves(saved.carry))
         run.go_to(saved.step, carry, saved.records, saved.sampled)
-        for variable, value in zip(self.variables, saved.variables, strict=True):
+        for variable, value in zip(self._variables, saved.variables, strict=True):
             variable.assign(value)
         self.mark, self.output, self.origin = saved.run, saved.output, (saved, path)
 
@@ -100,7 +99,7 @@ class Restart:
             if name not in run.sampled
         }
         return (
-            _shapes([saved.carry, saved.variables]) == _shapes([run.carry, self.variables])
+            _shapes([saved.carry, saved.variables]) == _shapes([run.carry, self._variables])
             and {k: x.shape for k, x in saved.records.items() if k not in run.sampled} == rows
             and set(saved.sampled) == set(run.sampled)
         )

@@ -93,9 +93,9 @@ class Run:
         """What it was given."""
         return Setup(self.equation, self.integrator, self.timeline.dt, self.records)
 
-    def advance(self, stops: Sequence[int], **manner: bool) -> Iterator[State]:
+    def advance(self, stops: Sequence[int], *, brief: bool) -> Iterator[State]:
         """Take the steps that are left, in `March`'s stretches, and yield each one's new rows."""
-        for step, carry, rows in self._march.stretches(self.step, self.carry, stops, **manner):
+        for step, carry, rows in self._march.stretches(self.step, self.carry, stops, brief=brief):
             self.step, self.carry = step, carry
             for name, new in rows.items():
                 self.rows[name].append(new)

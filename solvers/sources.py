@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import wavesim as ws
-from wavesim.errors import ShapeError
+from wavesim.errors import ShapeError, TracingError
 
 from . import weights
 from .errors import AccuracyWarning, SetupError
@@ -88,6 +88,16 @@ class Injection:
         """Each position's signal at one time or at a vector of times."""
         t = as_tensor(t, np.float64)
         return ws.concat([self._sample(*entry, t) for entry in self.signals], axis=-1)
+
+    def is_random(self) -> bool:
+        """Whether a signal draws from a generator, so that the order of its calls matters."""
+        own = [
+            f for f, _ in self.signals if callable(f) and type(f).__module__ != Signal.__module__
+        ]
+        try:
+            return bool(own) and ws.storage.has_state(lambda: self.strengths(np.zeros(1)))
+        except TracingError:  # it can only run line by line, or the run will say why not
+            return False
 
     def patch(self, strengths: ws.Tensor) -> Patch:
         """What the sources add to a field's equation when their signals have these values."""

@@ -95,6 +95,7 @@ class _Levels(NamedTuple):
     now: State
     ahead: State
     memory: State
+    drawn: State  # the sources' strengths now, if they are random
 
 
 class _TwoLevels(Stepper):
@@ -109,23 +110,27 @@ class _TwoLevels(Stepper):
         self.damping = {u: system.damping.rates.get(v, 0.0) for u, v in system.velocities.items()}
         self.coasting = {name: coasting(rate, dt) for name, rate in self.damping.items()}
         self.gains = {u: system.gains[u] * (c.reach * dt * dt) for u, c in self.coasting.items()}
+        # Random signals are drawn inside each step, and once, however the run is divided.
+        self.random = any(injection.is_random() for injection in system.injections.values())
 
     def start(self, t: float, state: State) -> _Levels:
         now = {name: state[name] for name in self.system.velocities}
         stretch = Stretch(self.system.pml, state, self.entering, advance=True)
-        pushes = self._pushes(t, now, stretch)
+        strengths = self.system.strengths(t)
+        pushes = self._pushes(t, now, strengths, stretch)
         ahead = {
             u: now[u] + self.coasting[u].reach * self.dt * state[velocity] + pushes[u]
             for u, velocity in self.system.velocities.items()
         }
-        return _Levels(now, ahead, stretch.changes)
+        return _Levels(now, ahead, stretch.changes, strengths if self.random else {})
 
     def inputs(self, ends: np.ndarray) -> State:
-        return self.system.strengths(ends)
+        return {} if self.random else self.system.strengths(ends)
 
     def step(self, t: Value, carry: _Levels, inputs: State) -> _Levels:
         stretch = Stretch(self.system.pml, carry.memory, self.stepping, advance=True)
-        forces = self.system.forces(t + self.dt, carry.ahead, inputs, stretch)
+        drawn = self.system.strengths(t + self.dt) if self.random else {}
+        forces = self.system.forces(t + self.dt, carry.ahead, drawn or inputs, stretch)
         following = {}
         for name, u in carry.ahead.items():
             change, gain = u - carry.now[name], self.gains[name]
@@ -133,13 +138,13 @@ class _TwoLevels(Stepper):
                 change = self.coasting[name].kept * change
             bulk, patches = forces[name]
             following[name] = add_patches(u + (change + gain * bulk), patches, gain)
-        return _Levels(carry.ahead, following, stretch.changes)
+        return _Levels(carry.ahead, following, stretch.changes, drawn)
 
     def state(self, t: Value, carry: _Levels, names: Collection[str] | None = None) -> State:
         if names is not None and all(name in carry.now for name in names):
             return carry.now
         stretch = Stretch(self.system.pml, carry.memory, self.leaving, advance=False)
-        pushes = self._pushes(t, carry.now, stretch)
+        pushes = self._pushes(t, carry.now, carry.drawn or self.system.strengths(t), stretch)
         velocities = {
             velocity: (carry.ahead[u] - carry.now[u] - pushes[u])
             / (self.coasting[u].reach * self.dt)
@@ -150,10 +155,10 @@ class _TwoLevels(Stepper):
     def fields(self, carry: _Levels) -> State:
         return carry.ahead
 
-    def _pushes(self, t: Value, now: State, stretch: Stretch) -> State:
+    def _pushes(self, t: Value, now: State, strengths: State, stretch: Stretch) -> State:
         """How far the present force moves each field from rest in one step."""
         system, pushes = self.system, {}
-        for name, (bulk, patches) in system.forces(t, now, system.strengths(t), stretch).items():
+        for name, (bulk, patches) in system.forces(t, now, strengths, stretch).items():
             gain = system.gains[name] * (self.coasting[name].push * self.dt * self.dt)
             pushes[name] = add_patches(gain * bulk, patches, gain)
         return pushes

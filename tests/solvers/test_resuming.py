@@ -13,6 +13,7 @@ import h5py
 import numpy as np
 import pytest
 from resumable import BUMP, CASES, SHAPE, bits, frames, noisy, oscillator, wave
+from support import run_script
 
 import wavesim as ws
 from wavesim import solvers as pde
@@ -99,6 +100,41 @@ def test_a_compiled_run_resumes_to_the_same_bits(case):
 )
 def test_every_equation_and_integrator_resumes(eager, case, integrator):
     assert_resumes_exactly(CASES[case], integrator)
+
+
+def test_sources_and_records_that_share_a_generator_resume():
+    def hiss(integrator):
+        random = ws.random.default_rng(1)
+        sources = [pde.PointSource(at, lambda t: random.normal()) for at in [(3, 4), (9, 2)]]
+        record = {"heard": pde.Record(lambda t, state: state["u"][5, 5] + random.normal())}
+        return pde.Simulation(pde.Wave(GRID, sources=sources), dt=0.1, record=record), {}
+
+    assert_resumes_exactly(hiss)
+
+
+def test_another_process_resumes_an_equation_of_any_kind(tmp_path):
+    script = """
+import numpy as np
+import wavesim as ws
+from wavesim import solvers as pde
+
+def rates(t, state):
+    u = ws.ensure(state["u"], ws.all(state["u"] < 9), "too large")
+    smooth = ws.real(ws.fft.ifft(ws.fft.fft(u) * np.linspace(0, 1, 4)))
+    return {"u": ws.cond(t > 0.2, lambda: -ws.sort(smooth), lambda: straight_through(u))}
+
+@ws.custom_gradient
+def straight_through(x):
+    return ws.round(x), lambda cotangent: cotangent
+
+simulation = pde.Simulation(pde.Equation(None, rates), dt=0.1, check_stability=False)
+with ws.options(eager=True):
+    checkpoint = pde.Checkpoint("run.h5")
+    simulation.resume({"u": np.arange(4.0)}, steps=STEPS, checkpoint=checkpoint, progress=True)
+"""
+    for steps, printed in [(3, ""), (5, "resuming from step 3\n")]:
+        text = "\n" * steps + f"STEPS = {steps}" + script  # nor do line numbers matter
+        assert run_script(tmp_path / f"{steps}.py", text, PYTHONHASHSEED=str(steps)) == printed
 
 
 def test_an_unseeded_generator_goes_on_with_its_own_stream():
@@ -264,11 +300,19 @@ def test_a_blow_up_keeps_the_last_good_checkpoint_and_the_finished_result(eager)
     assert bits(good) == bits(run(fuse, 1.62, steps=16))
 
 
+@pytest.fixture
+def ctrl_c():
+    """Python's own handler, which a background job does not get."""
+    old = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, old)
+
+
 @posix
 @pytest.mark.parametrize(
     ("number", "leaves"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)]
 )
-def test_a_signal_saves_and_leaves(monkeypatch, number, leaves):
+def test_a_signal_saves_and_leaves(monkeypatch, ctrl_c, number, leaves):
     expected, handler = run(wave, steps=28, **files("whole")), signal.getsignal(number)
     for frame, start in ((2, run), (4, resume)):
         at_frame(monkeypatch, frame, lambda: [signal.raise_signal(number) for _ in range(2)])

@@ -2,7 +2,7 @@
 
 from wavesim.storage.atomic import PathLike, atomic_path, claim, partial_path
 from wavesim.storage.errors import MissingFileError, StorageError
-from wavesim.storage.fingerprints import Fingerprint, digest, fingerprint
+from wavesim.storage.fingerprints import Fingerprint, digest, fingerprint, has_state
 from wavesim.storage.frame_reader import SavedField, SavedFrames, open_frames
 from wavesim.storage.frame_writer import FrameWriter, save_frames
 from wavesim.storage.interrupts import Interrupts
@@ -23,6 +23,7 @@ __all__ = [
     "digest",
     "export_vtk",
     "fingerprint",
+    "has_state",
     "load",
     "open_frames",
     "partial_path",

@@ -47,18 +47,30 @@ def digest(values: Any) -> str:
 
 def fingerprint(function: Callable[..., Any], *arguments: Any) -> Fingerprint:
     """Trace `function` for any arguments of these shapes and dtypes, without running it."""
-    like = tree.map(asarray, arguments)
-    with Trace() as trace:
-        inputs = tree.map(lambda tensor: trace.input(tensor.type, tensor.weak), like)
-        outputs = [asarray(leaf) for leaf in tree.leaves(with_loops(function)(*inputs))]
+    trace, inputs, outputs = _traced(function, arguments)
     written = trace.written()
     results = [*outputs, *(trace.assigned[variable] for variable in written)]
-    graph = trace.graph(tree.leaves(inputs), results, after=trace.initial.values())
+    graph = trace.graph(inputs, results, after=trace.initial.values())
     # An unseeded generator has another key in each process, so a key counts as state.
     keys = [v for v in trace.initial if v.dtype == np.uint64 and not v.trainable]
     state = dict.fromkeys([*written, *keys])
     read = [*trace.captures.values(), *(v for v in trace.initial if v not in state)]
     return Fingerprint(digest([_outline(graph), read]), [*state], any(map(is_transformed, read)))
+
+
+def has_state(function: Callable[..., Any], *arguments: Any) -> bool:
+    """Whether `function` assigns a variable, as a draw from a random generator does."""
+    return bool(_traced(function, arguments)[0].written())
+
+
+def _traced(
+    function: Callable[..., Any], arguments: Any
+) -> tuple[Trace, list[Tensor], list[Tensor]]:
+    like = tree.map(asarray, arguments)
+    with Trace() as trace:
+        inputs = tree.map(lambda tensor: trace.input(tensor.type, tensor.weak), like)
+        outputs = [asarray(leaf) for leaf in tree.leaves(with_loops(function)(*inputs))]
+    return trace, tree.leaves(inputs), outputs
 
 
 def _outline(item: Any) -> Any:
@@ -71,7 +83,8 @@ def _outline(item: Any) -> Any:
             numbers.update({value: len(numbers) + k for k, value in enumerate(node.outputs)})
         return digest(repr([*lines, [numbers[value] for value in item.outputs]]))
     if isinstance(item, dict):
-        return {key: _outline(part) for key, part in item.items()}
+        # A check's origin is the user's line, which moves with any edit above it.
+        return {key: _outline(part) for key, part in item.items() if key != "origin"}
     if isinstance(item, list | tuple):
         return [_outline(part) for part in item]
     return type(item).__name__ if " at 0x" in repr(item) else item
