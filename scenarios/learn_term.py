@@ -97,7 +97,7 @@ def main(options: argparse.Namespace) -> None:
     )
     losses = train(network, observed)
 
-    reactions = {"true": true_reaction, "learned": network}
+    reactions: dict[str, Reaction] = {"true": true_reaction, "learned": network}
     ends = {name: simulate(reaction, UNSEEN)[-1].numpy() for name, reaction in reactions.items()}
     print(f"The misfit fell from {losses[0]:.2e} to {losses[-1]:.2e}; the noise is {NOISE**2:.0e}.")
     print(f"Largest error from a new start: {np.abs(ends['learned'] - ends['true']).max():.4f}")

@@ -1,15 +1,16 @@
 """Logs for TensorBoard, with the names that `tf.summary` gives them. They need tensorboardX."""
 
 import contextlib
+import functools
 import io
 import operator
 import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -28,8 +29,18 @@ __all__ = [
     "scalar",
 ]
 
+Entries = list[dict[str, Any]]
 _GRAPH_VERSION = 22
-_default: ContextVar[tuple["SummaryWriter", Any] | None] = ContextVar("summary", default=None)
+
+
+class _Target(NamedTuple):
+    writer: "SummaryWriter | None" = None
+    step: Any = None
+    in_trace: bool = False  # Chosen by compiled code itself, rather than by whoever calls it.
+
+
+_NOWHERE = _Target()
+_default: ContextVar[_Target] = ContextVar("wavesim.summary", default=_NOWHERE)
 
 
 class SummaryError(WavesimError, ValueError):
@@ -66,7 +77,7 @@ class SummaryWriter:
     @contextlib.contextmanager
     def as_default(self, step: Any = None) -> Iterator[Self]:
         """Send summaries here inside a `with` block. `step` serves those that give none."""
-        token = _default.set((self, step))
+        token = _default.set(_Target(self, step, ws.is_tracing()))
         try:
             yield self
         finally:
@@ -74,7 +85,9 @@ class SummaryWriter:
 
     def set_as_default(self, step: Any = None) -> None:
         """Send this thread's summaries here from now on."""
-        _default.set((self, step))
+        if ws.is_tracing():
+            raise TracingError("In compiled code, use `with writer.as_default():` instead.")
+        _default.set(_Target(self, step))
 
     def flush(self) -> None:
         """Nothing is ever waiting, so this does nothing."""
@@ -92,49 +105,56 @@ def create_file_writer(logdir: PathLike) -> SummaryWriter:
     return SummaryWriter(logdir)
 
 
-def _current() -> tuple[SummaryWriter, Any]:
-    if ws.is_tracing():
-        raise TracingError(
-            "A summary in compiled code would be written once, when the code is traced. Return "
-            "the value or keep it in a ws.metrics.Mean, and log it outside."
-        )
-    if (chosen := _default.get()) is None:
+def _writer(target: _Target) -> SummaryWriter:
+    if target.writer is None:
         raise SummaryError(
             "There is nowhere to log. Use `with ws.summary.create_file_writer(dir).as_default():`."
         )
-    return chosen
+    return target.writer
 
 
-def _values(name: str, data: Any) -> np.ndarray:
-    _current()
-    values = ws.asarray(data).numpy()
-    if not isinstance(name, str) or not name or values.dtype.kind == "c":
+def _log(encode: Callable[[str, np.ndarray], Entries], name: str, data: Any, step: Any) -> None:
+    """Write what `encode` makes of the values: now, or each time compiled code gets here."""
+    tensor, chosen, inherited = ws.asarray(data), _default.get(), step is None
+    if not isinstance(name, str) or not name or tensor.dtype.kind == "c":
         raise SummaryError(
-            f"A summary takes a name and then real numbers, not {name!r:.40} and {values.dtype}."
+            f"A summary takes a name and then real numbers, not {name!r:.40} and {tensor.dtype}."
         )
-    return values
 
+    def write(values: ws.Tensor, step: Any) -> None:
+        target = chosen if chosen.in_trace else _default.get()
+        writer = _writer(target)
+        if inherited and target.step is not chosen.step:
+            step = target.step
+            if isinstance(step, ws.Variable):  # Compiled code may have moved it on.
+                raise SummaryError(f"The default step changed to {step.label}. Pass it as step=.")
+        try:
+            step = operator.index(step)
+        except TypeError:
+            raise SummaryError(f"The step of {name!r} must be an integer, not {step!r}.") from None
+        writer._write(step=step, summary={"value": encode(name, values.numpy())})
 
-def _log(tag: str, step: Any, **value: Any) -> None:
-    writer, default_step = _current()
-    try:
-        step = operator.index(default_step if step is None else step)
-    except TypeError:
-        raise SummaryError(f"The step of {tag!r} must be a whole number, not {step!r}.") from None
-    writer._write(step=step, summary={"value": [{"tag": tag, **value}]})
+    ws.callback(write, tensor, chosen.step if inherited else step)
 
 
 def scalar(name: str, data: Any, step: Any = None) -> None:
     """Log one number, which TensorBoard keeps as float32."""
-    values = _values(name, data)
+    _log(_scalar, name, data, step)
+
+
+def _scalar(name: str, values: np.ndarray) -> Entries:
     if values.size != 1:
         raise ShapeError(f"{name!r} has shape {values.shape}. Log its mean, or a histogram.")
-    _log(name, step, simple_value=float(values.item()))
+    return [{"tag": name, "simple_value": float(values.item())}]
 
 
 def histogram(name: str, data: Any, step: Any = None, *, buckets: int = 30) -> None:
     """Log how the values of `data` are spread over `buckets` equal ranges."""
-    values = _values(name, data).astype(float).ravel()
+    _log(functools.partial(_histogram, buckets), name, data, step)
+
+
+def _histogram(buckets: int, name: str, values: np.ndarray) -> Entries:
+    values = values.astype(float).ravel()
     if not values.size or not np.isfinite(values).all() or buckets < 1:
         raise SummaryError(f"The histogram {name!r} needs finite values and at least one bucket.")
     edges = np.linspace(values.min(), values.max(), buckets + 1)
@@ -142,7 +162,7 @@ def histogram(name: str, data: Any, step: Any = None, *, buckets: int = 30) -> N
     totals = {"num": values.size, "sum": values.sum(), "sum_squares": values @ values}
     # The format has only right edges, so an empty bucket marks the left one.
     shares = {"bucket_limit": edges.tolist(), "bucket": [0, *counts.tolist()]}
-    _log(name, step, histo={"min": edges[0], "max": edges[-1], **totals, **shares})
+    return [{"tag": name, "histo": {"min": edges[0], "max": edges[-1], **totals, **shares}}]
 
 
 def image(name: str, data: Any, step: Any = None, *, max_outputs: int = 3) -> None:
@@ -150,16 +170,19 @@ def image(name: str, data: Any, step: Any = None, *, max_outputs: int = 3) -> No
 
     One picture may be (height, width). Values are uint8, or floats from 0 to 1.
     """
+    pictures = ws.asarray(data)
+    pictures = pictures[None, ..., None] if pictures.ndim == 2 else pictures
+    if pictures.ndim != 4 or not pictures.size or pictures.shape[-1] > 4:
+        raise ShapeError(
+            f"The images {name!r} have shape {pictures.shape}, not (count, height, width, "
+            "channels) with 1 to 4 channels. Add a missing axis with x[None] or x[..., None]."
+        )
+    _log(_images, name, pictures[:max_outputs], step)
+
+
+def _images(name: str, values: np.ndarray) -> Entries:
     from PIL import Image
 
-    values = _values(name, data)
-    values = values[None, ..., None] if values.ndim == 2 else values
-    if values.ndim != 4 or not values.size or values.shape[-1] > 4:
-        raise ShapeError(
-            f"The images {name!r} have shape {values.shape}, not (count, height, width, channels) "
-            "with 1 to 4 channels. Add a missing axis with x[None] or x[..., None]."
-        )
-    values = values[:max_outputs]
     if values.dtype != np.uint8:
         if not ((values >= 0) & (values <= 1)).all():
             raise SummaryError(
@@ -167,18 +190,19 @@ def image(name: str, data: Any, step: Any = None, *, max_outputs: int = 3) -> No
                 "Scale or clip them to lie from 0 to 1, or pass uint8."
             )
         values = np.rint(255.0 * values).astype(np.uint8)
-    _, height, width, channels = values.shape
+    count, height, width, channels = values.shape
+    size, entries = {"height": height, "width": width, "colorspace": channels}, []
     for number, pixels in enumerate(values):
         png = io.BytesIO()
         Image.fromarray(pixels[..., 0] if channels == 1 else pixels).save(png, "PNG")
-        size = {"height": height, "width": width, "colorspace": channels}
-        tag = name if len(values) == 1 else f"{name}/{number}"
-        _log(tag, step, image={"encoded_image_string": png.getvalue(), **size})
+        tag = name if count == 1 else f"{name}/{number}"
+        entries.append({"tag": tag, "image": {"encoded_image_string": png.getvalue(), **size}})
+    return entries
 
 
 def graph(graph: Any) -> None:
     """Log a `ws.Graph`, such as `compiled.graph(*arguments)`, for the Graphs tab."""
-    writer, _ = _current()
+    writer = _writer(_default.get())
     from tensorboardX.proto.graph_pb2 import GraphDef
 
     if not hasattr(graph, "operations"):

@@ -49,6 +49,30 @@ def test_a_shuffle_is_even_and_keeps_to_its_buffer():
     assert 3 < abs(moves).max() < 10
 
 
+@pytest.mark.parametrize(
+    "pipeline",
+    [
+        lambda data: data.shuffle(4, seed=0).batch(3).map(lambda x: 2 * x).prefetch(),
+        lambda data: data.shuffle(seed=0).repeat().batch(3).skip(1).take(5),
+    ],
+)
+def test_a_compiled_loop_sees_the_eager_elements_on_every_call(pipeline):
+    def digest(data):
+        total = 0
+        for batch in data:
+            total = 31 * total + ws.sum(batch * ws.arange(1, len(batch) + 1))
+        return total
+
+    compiled, (first, second) = ws.function(digest), (pipeline(Dataset.range(10)) for _ in "ab")
+    digests = [compiled(first).item() for _ in range(2)]
+    assert digests == [digest(second).item() for _ in range(2)]
+    assert (len(set(digests)), compiled.trace_count) == (2, 1)
+    with pytest.raises(TracingError, match="dataset that ends"):
+        compiled(Dataset.range(3).repeat())
+    with pytest.raises(TracingError, match="Loop over the dataset in Python"):
+        compiled(Dataset.from_generator(list))
+
+
 def test_an_error_in_the_prefetch_thread_arrives_in_its_turn():
     threads, seen = set(), []
 

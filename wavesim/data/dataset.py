@@ -13,6 +13,7 @@ from wavesim.data.sources import Generated, Slices
 from wavesim.data.stage import DataError, Stage, whole
 from wavesim.errors import DTypeError, TracingError
 from wavesim.storage import PathLike
+from wavesim.tracing.loop_statements import CompiledIterable, Stretch
 
 AUTOTUNE = -1
 
@@ -21,7 +22,7 @@ def _or_all(name: str, count: int | None, least: int = 0) -> Any:
     return math.inf if count is None or count == -1 else whole(name, count, least)
 
 
-class Dataset:
+class Dataset(CompiledIterable):
     """A sequence of elements, each a tensor or a tuple or dict of them, to loop over at will.
 
     Start with one of the `from_` methods. Every other method gives a new dataset.
@@ -129,7 +130,7 @@ class Dataset:
         for generator, saved in zip(shuffles, state, strict=True):
             generator.state = saved
 
-    def segments(self) -> list[tuple[int, Callable[[Any], Any]]]:
+    def stretches(self) -> list[Stretch]:
         """One pass as compiled loops: for each, its count and the element at an index."""
         read = self._stage.read
         return [

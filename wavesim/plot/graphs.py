@@ -16,6 +16,7 @@ from wavesim.plot.panels import given_axes
 _MOST_OPERATIONS = 200
 _CELL = np.array([1.5, 0.7])  # inches for each box and the gap around it
 _BOX = np.array([0.88, 0.6])  # in cells
+_ROUNDED = "round,pad=0,rounding_size=0.06"
 _COLORS = {"source": "#d6e8f5", "inner": "#f2f2f2", "result": "#fbe3c4"}
 
 
@@ -44,18 +45,13 @@ def graph(graph: Any, ax: Axes | None = None) -> Axes:
     (ax,) = given_axes(ax, 1, 1, tuple(needed + 0.2))
     ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]))
     ax.set_axis_off()
-    scale = min(1.2, *(ax.bbox.size / ax.figure.dpi / needed))
+    scale = min(1.2, *(np.array(ax.bbox.size) / ax.figure.dpi / needed))
     for route in routes:
         _draw_arrow(ax, [places[stop] for stop in route], scale)
     used = {route[0] for route in routes}
     for node in operations:
         role = "source" if not node.inputs else "inner" if node.name in used else "result"
-        x, y = centre = places[node.name]
-        style = {"facecolor": _COLORS[role], "edgecolor": "0.5", "linewidth": 0.7 * scale}
-        ax.add_patch(
-            FancyBboxPatch(centre - _BOX / 2, *_BOX, "round,pad=0,rounding_size=0.06", **style)
-        )
-        ax.text(x, y, _label(node), ha="center", va="center", size=9 * scale, usetex=False)
+        _draw_box(ax, places[node.name], _label(node), _COLORS[role], scale)
     return ax
 
 
@@ -91,8 +87,16 @@ def _layout(sources: dict[str, list[str]]) -> tuple[dict[Any, np.ndarray], list[
     return places, routes
 
 
+def _draw_box(ax: Axes, centre: np.ndarray, label: str, color: str, scale: float) -> None:
+    box = FancyBboxPatch(tuple(centre - _BOX / 2), _BOX[0], _BOX[1], _ROUNDED)
+    box.set(facecolor=color, edgecolor="0.5", linewidth=0.7 * scale)
+    ax.add_patch(box)
+    ax.text(centre[0], centre[1], label, ha="center", va="center", size=9 * scale, usetex=False)
+
+
 def _draw_arrow(ax: Axes, stops: list[np.ndarray], scale: float) -> None:
     half = np.array([0, _BOX[1] / 2])
     points = [point for stop in stops for point in (stop - half, stop + half)][1:-1]
-    style = {"color": "0.35", "linewidth": 0.8 * scale, "mutation_scale": 8 * scale}
-    ax.add_patch(FancyArrowPatch(path=Path(points), arrowstyle="-|>", **style))
+    arrow = FancyArrowPatch(path=Path(points), arrowstyle="-|>", mutation_scale=8 * scale)
+    arrow.set(color="0.35", linewidth=0.8 * scale)
+    ax.add_patch(arrow)
