@@ -5,12 +5,13 @@ covariance between the series that lie side by side. A fit absorbs the slowest p
 so the residuals look whiter and smaller than it is. That part is estimated and put back.
 """
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import signal
 
 _MOST_ORDER, _CORRECTIONS = 30, 20
+_PENALTY, _RIVALRY = 3.0, 7.0  # In twice the log-likelihood: the cost of a lag, and a near tie.
 _SIGNIFICANT, _NOTICEABLE = 3.5, 0.2  # Standard errors, and the correlation itself.
 
 
@@ -31,20 +32,49 @@ def _lagged(first: np.ndarray, second: np.ndarray, order: int) -> np.ndarray:
     return np.array([np.vdot(first[: count - lag], second[lag:]) for lag in range(order + 1)])
 
 
-def _levinson(
-    covariances: np.ndarray, limit: float
-) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-    """Each order's predictor and error, and the autocorrelations of the last, all stationary."""
-    predictors, errors, correlations = [np.zeros(0)], [1.0], [1.0]
-    for wanted in covariances[1:] / covariances[0]:
-        known = predictors[-1] @ np.array(correlations[:0:-1])
-        reflection = float(np.clip((wanted - known) / errors[-1], -limit, limit))
-        correlations.append(known + reflection * errors[-1])
-        predictors.append(np.append(predictors[-1] - reflection * predictors[-1][::-1], reflection))
-        errors.append(errors[-1] * (1 - reflection**2))
-        if abs(reflection) == limit:  # The later lags are at odds with this one.
+class Process(NamedTuple):
+    """A stationary autoregression with a variance of one.
+
+    Attributes:
+        predictor: The weights of the last values in the next one.
+        error: The variance of what they leave unexplained.
+        correlations: At the lags from zero to its order.
+    """
+
+    predictor: np.ndarray
+    error: float
+    correlations: np.ndarray
+
+    @property
+    def drift(self) -> float:
+        """The spectrum at the lowest frequency, which is what a fit is most exposed to."""
+        return self.error / (1 - self.predictor.sum()) ** 2
+
+    def extended(self, count: int) -> np.ndarray:
+        """The first `count` autocorrelations."""
+        known, poles = self.correlations, np.append(1, -self.predictor)
+        if len(known) == 1:
+            return np.eye(1, count)[0]
+        state = signal.lfiltic([1], poles, known[:0:-1])
+        return np.append(
+            known, signal.lfilter([1], poles, np.zeros(count - len(known)), zi=state)[0]
+        )
+
+
+def _processes(correlations: np.ndarray, limit: float) -> list[Process]:
+    """The process of each order from zero, by Levinson's recursion, while the lags agree."""
+    found = [Process(np.zeros(0), 1.0, np.ones(1))]
+    for wanted in correlations[1:]:
+        predictor, error, known = found[-1]
+        expected = predictor @ known[:0:-1]
+        reflection = (wanted - expected) / error
+        if abs(reflection) > limit and len(predictor):
             break
-    return predictors, np.array(errors), np.array(correlations)
+        reflection = np.clip(reflection, -limit, limit)
+        predictor = np.append(predictor - reflection * predictor[::-1], reflection)
+        known = np.append(known, expected + reflection * error)
+        found.append(Process(predictor, error * (1 - reflection**2), known))
+    return found
 
 
 class Noise:
@@ -52,26 +82,45 @@ class Noise:
 
     def __init__(self, residuals: np.ndarray, used: np.ndarray) -> None:
         self._used, self._steps = used, len(residuals)
-        most = min(_MOST_ORDER, self._steps // 4)
-        self._pairs = _lagged(1.0 * used, 1.0 * used, most)
-        self._sums = _lagged(residuals, residuals, most)
-        self._limit = 1 - 1 / (self._steps + 1)
-        self._order, self._mixing = 0, None
-        self.variance = 0.0
-        if self._sums[0]:
-            predictors, errors, _ = _levinson(self._covariances(self._sums), self._limit)
-            scores = self._pairs[0] * np.log(errors) + math.log(
-                self._pairs[0]
-            ) ** 0.5 * 1.5 * np.arange(len(errors))
-            self._order = min(max(1, int(np.argmin(scores))), len(errors) - 1)
-            self._mixing = self._innovations(residuals, predictors[self._order])
-        self.update(np.zeros(self._order + 1))
+        self._present, self._limit = 1.0 * used, 1 - 1 / (self._steps + 1)
+        self._order = min(_MOST_ORDER, self._steps // 4, round(1.5 * self._steps ** (1 / 3)))
+        self._pairs = _lagged(self._present, self._present, self._order)
+        self._seen = self._moments(residuals[..., None], residuals[..., None])
+        self._mixing = None
+        if self._seen[0]:
+            process = self._choose(self._fit(self._seen))
+            self._order = len(process.predictor)
+            self._mixing = self._innovations(residuals, process.predictor)
+        self._update(0.0)
 
-    def _covariances(self, sums: np.ndarray) -> np.ndarray:
-        """The mean products. A lag that the gaps leave no pairs for is interpolated."""
-        pairs, lags = self._pairs[: len(sums)], np.arange(len(sums))
-        seen = pairs > 0
-        return np.interp(lags, lags[seen], sums[seen] / pairs[seen])
+    def _moments(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """For the matrix `first @ second.T`, made symmetric: its mean variance, then for each lag
+        half the mean square of a difference. Gaps and ends disturb those less than products.
+        """
+        order, squares = self._order, np.sum(first * second, axis=-1)
+        sums = _lagged(squares, self._present, order) + _lagged(self._present, squares, order)
+        sums -= _lagged(first, second, order) + _lagged(second, first, order)
+        lags, pairs = np.arange(order + 1), self._pairs[: order + 1]
+        moments = np.interp(lags, lags[pairs > 0], sums[pairs > 0] / pairs[pairs > 0] / 2)
+        moments[0] = squares.sum() / pairs[0]
+        return moments
+
+    def _fit(self, moments: np.ndarray) -> list[Process]:
+        return _processes(1 - moments / moments[0], self._limit)
+
+    def _choose(self, processes: list[Process]) -> Process:
+        """Of the orders that explain the residuals about equally well, the most cautious."""
+        errors, count = np.array([process.error for process in processes]), self._pairs[0]
+        # With gaps, each lag has pairs of its own, so it is noisier and has to explain more.
+        lost = np.maximum(1 - self._pairs[1 : len(errors)] / count, 0) * (not self._used.all())
+        penalties = _PENALTY * (
+            1 + lost * (1 - errors[:-1]) * errors[min(1, len(errors) - 1)] / errors[:-1] ** 2
+        )
+        scores = count * np.log(errors) + np.append(0, np.cumsum(penalties))
+        # Where the lags are at odds, the scores cannot be trusted.
+        margin = _RIVALRY if len(processes) > self._order else np.inf
+        rivals = np.flatnonzero(scores <= scores.min() + margin)
+        return max((processes[order] for order in rivals), key=lambda process: process.drift)
 
     def _innovations(self, residuals: np.ndarray, predictor: np.ndarray) -> np.ndarray | None:
         """A factor of the covariance between the series, whose mean variance is one."""
@@ -86,21 +135,15 @@ class Noise:
         # The sizes come from the residuals, since a smoother series has smaller innovations.
         sizes = np.sqrt(np.sum(residuals**2, axis=0) / np.maximum(self._used.sum(axis=0), 1))
         norms = np.linalg.norm(factor, axis=0)
-        return (
-            factor / np.where(norms > 0, norms, 1) * sizes * (self._pairs[0] / self._sums[0]) ** 0.5
-        )
+        return factor / np.where(norms > 0, norms, 1) * sizes * self._seen[0] ** -0.5
 
-    def update(self, absorbed: np.ndarray) -> None:
-        """Fit the process to the residuals' lagged sums, with those that the fit has absorbed."""
-        covariances = self._covariances(self._sums[: self._order + 1] + absorbed)
+    def _update(self, absorbed: np.ndarray | float) -> None:
+        """Fit the process to the residuals' moments, with those that the fit has absorbed."""
+        moments = self._seen[: self._order + 1] + absorbed
+        self.variance = max(moments[0], 0.0)
         self.correlations = np.eye(1, self._steps)[0]
-        self.variance = covariances[0]
-        if self._order and self.variance > 0:
-            predictors, _, first = _levinson(covariances, self._limit)
-            poles = np.append(1, -predictors[-1])
-            state = signal.lfiltic([1], poles, first[:0:-1])
-            rest = signal.lfilter([1], poles, np.zeros(self._steps - len(first)), zi=state)[0]
-            self.correlations = np.concatenate([first, rest])
+        if self.variance:
+            self.correlations = self._fit(moments)[-1].extended(self._steps)
 
     def times(self, basis: np.ndarray) -> np.ndarray:
         """The noise's covariance times each column of `basis`, shaped (time, series, column)."""
@@ -112,8 +155,7 @@ class Noise:
 
     def absorb(self, basis: np.ndarray, spread: np.ndarray, middle: np.ndarray) -> None:
         """Allow for a fit along `basis`, given `times(basis)` and the fit's own covariance."""
-        half = spread - basis @ middle / 2
-        self.update(_lagged(basis, half, self._order) + _lagged(half, basis, self._order))
+        self._update(self._moments(basis, 2 * spread - basis @ middle))
 
     def independent(self) -> float:
         """How many independent values would tell the variance of a mean as well as these do."""

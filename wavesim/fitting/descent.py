@@ -8,7 +8,7 @@ import wavesim as ws
 from wavesim.fitting.objective import Objective, Point
 
 _PATIENCE = 10  # Iterations in a row that achieve nothing.
-_MOST_HALVINGS = 40
+_MOST_HALVINGS, _STEEPER = 40, 4
 
 
 class Descent:
@@ -28,22 +28,31 @@ class Descent:
         self._objective, self._tolerance, self._optimizer = objective, tolerance, optimizer
         self.point = self.best = point
         self._variable = ws.Variable(np.zeros(point.x.size), name="the parameters")
-        self._unit = float(np.abs(point.gradient * objective.scale * objective.free(point)).max())
         self._first_scale, self._first_loss = objective.scale, point.loss
-        self._trust, self._idle = 1.0, 0
+        self._unit = self._steepness(point)
+        # Steps shrink for good if they diverge, and for a while if they fail.
+        self._trust, self._share, self._idle = 1.0, 1.0, 0
+
+    def _steepness(self, point: Point) -> float:
+        return float(np.abs(point.gradient * self._first_scale * self._objective.free(point)).max())
+
+    def _diverges(self, point: Point) -> bool:
+        """Whether `point` is worse than the start by more than momentum or noise would explain."""
+        return point.loss > self._first_loss and self._steepness(point) > _STEEPER * self._unit
 
     def state(self) -> dict[str, Any]:
         return {
             "optimizer": self._optimizer.get_state([self._variable]),
             "best": tuple(self.best),
             "first": (self._unit, self._first_scale, self._first_loss),
-            "trust": self._trust,
+            "trust": (self._trust, self._share),
             "idle": self._idle,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._optimizer.set_state([self._variable], state["optimizer"])
-        self.best, self._trust, self._idle = Point(*state["best"]), state["trust"], state["idle"]
+        self.best, self._idle = Point(*state["best"]), state["idle"]
+        self._trust, self._share = state["trust"]
         self._unit, self._first_scale, self._first_loss = state["first"]
 
     def advance(self) -> bool:
@@ -57,18 +66,17 @@ class Descent:
         self._variable.assign(position)
         self._optimizer.apply_gradients([(gradient, self._variable)])
         step = (self._variable.numpy() - position) * objective.scale
+        self._share = min(1.0, 2 * self._share)
         for _ in range(_MOST_HALVINGS):
-            after = objective.trial(objective.space.rounded(before.x + self._trust * step))
-            if after is not None:
+            x = objective.space.rounded(before.x + self._trust * self._share * step)
+            if (after := objective.trial(x)) is None:
+                self._share /= 2
+            elif self._diverges(after):
+                self._trust /= 2
+            else:
                 break
-            self._trust /= 2
         else:
             return False
-        # Climbing ever further above the start is divergence, and not momentum or noise.
-        if after.loss - self._first_loss > 2 * max(before.loss - self._first_loss, 0):
-            self._trust /= 2
-        elif after.loss < self.best.loss:
-            self._trust = min(1.0, 1.1 * self._trust)
         self._idle = self._idle + 1 if objective.is_idle(before, after, self._tolerance) else 0
         self.point = after
         if after.loss < self.best.loss:

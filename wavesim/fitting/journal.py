@@ -65,8 +65,9 @@ class Journal:
         with contextlib.ExitStack() as stack:
             if self._path is not None:
                 from wavesim.fitting.checkpoints import Checkpoint, describe
-                from wavesim.storage import claim
+                from wavesim.storage import Interrupts, claim
 
+                stack.enter_context(Interrupts())  # SIGTERM then leaves by an exception too.
                 path = stack.enter_context(claim(self._path))
                 self._file = Checkpoint(path, describe(self._space, self._options))
                 self.saved = self._file.read()
@@ -107,7 +108,7 @@ class Journal:
         return f"it reached its limit of {self._limit} iterations" * (self.iteration >= self._limit)
 
     def confirm(self, loss: float, precision: float) -> None:
-        """Refuse the checkpoint unless `loss`, computed afresh at its point, is the one it holds."""
+        """Refuse the checkpoint unless `loss`, computed afresh at its point, is the one saved."""
         assert self.saved is not None
         before = self.saved["loss"]
         # Another processor may round differently, most of all where the residuals cancel.

@@ -129,7 +129,7 @@ class Linearization:
         self.cutoff = problem.model.accuracy
         self.columns = np.hypot.reduce(upper, axis=0, initial=0.0)
         self.units = np.where(self.columns > 0, self.columns, 1.0)
-        self.sigma = norm / math.sqrt(max(problem.freedom, 1))
+        self.sigma = min(norm / math.sqrt(max(problem.freedom, 1)), problem.threshold)
         # What rounding each parameter does to the residuals.
         self.rounding = self.precision * length(self.columns * self.space.magnitudes(x))
 

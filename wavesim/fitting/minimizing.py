@@ -147,8 +147,9 @@ def minimize(
     def scalar(values: dict[str, ws.Tensor]) -> ws.Tensor:
         result = with_loops(loss)(**values, **held)
         if result is None or ws.tree.flatten(result)[1].kind or ws.asarray(result).shape:
+            found = getattr(result, "type", result)
             raise ShapeError(
-                f"minimize needs a loss that is one number, but got {getattr(result, 'type', result)!r:.60}. "
+                f"minimize needs a loss that is one number, but got {found!r:.60}. "
                 "Reduce it with ws.sum, or give residuals to ws.fit."
             )
         return ws.asarray(result)
@@ -191,7 +192,7 @@ def _confirm(
     """Check that a checkpoint is of this loss, unless the loss draws a new batch on each call."""
     point = objective.trial(saved["x"])
     loss = math.nan if point is None else point.loss
-    if not repeatable and point is not None and loss != saved["loss"]:
-        if objective.evaluate(saved["x"]).loss != loss:
-            return
+    differs = point is not None and loss != saved["loss"]
+    if differs and not repeatable and objective.evaluate(saved["x"]).loss != loss:
+        return
     journal.confirm(loss, objective.precision)

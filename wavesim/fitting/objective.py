@@ -47,8 +47,8 @@ class Objective:
         point = self.evaluate(x)
         if not math.isfinite(point.loss):
             raise FitError(
-                f"The loss is {point.loss} at the start. Choose a start where the model is defined, "
-                "and leave out missing data, as ws.fitting.difference does."
+                f"The loss is {point.loss} at the start. Choose a start where the model is "
+                "defined, and leave out missing data, as ws.fitting.difference does."
             )
         self.scale = self.space.scales(point.x, itemwise=False)
         for block in self.space.moving:

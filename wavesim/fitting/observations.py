@@ -148,7 +148,7 @@ class Observations:
             vector, np.cumsum([part.size for part in self.parts[:-1]], dtype=int), axis=-1
         )
         pairs = zip(pieces, self.parts, strict=True)
-        return [piece.reshape(*vector.shape[:-1], *part.shape) for piece, part in pairs]
+        return [piece.reshape(vector.shape[:-1] + part.shape) for piece, part in pairs]
 
     def tree(self, vector: np.ndarray) -> Any:
         """`vector` in the containers and shapes of the residuals."""

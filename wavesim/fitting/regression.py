@@ -33,7 +33,7 @@ def curve_fit(
 ) -> FitResult:
     """Fit `model(x, **parameters)` to `y`. The options are those of `fit`.
 
-    `x` is an array, or a dict or tuple of arrays. A NaN in `y`, or in an `x` of its shape, is a gap.
+    `x` is an array, or a dict or tuple of arrays. A NaN in `y`, or in that row of `x`, is a gap.
     """
     if isinstance(x, list):
         x = numbers(x, "x")

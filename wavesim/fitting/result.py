@@ -106,7 +106,7 @@ class FitResult:
 
     @property
     def sigma(self) -> float:
-        """The standard deviation of the weighted residuals. It is near 1 if the weights are right."""
+        """The standard deviation of the weighted residuals. It is near 1 for true weights."""
         freedom = self.degrees_of_freedom
         return length(self._residuals) / freedom**0.5 if freedom else np.nan
 

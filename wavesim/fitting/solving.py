@@ -16,7 +16,7 @@ from wavesim.fitting.objective import Objective
 # No one shape of trust region suits every poor start, so a search that fails gets another.
 _BY_EFFECT = (False, True)
 _STEPS_PER_ATTEMPT, _HARDLY = 2000, 0.95
-_MOST_THRESHOLDS, _THRESHOLD_CHANGE = 50, 1e-4
+_MOST_THRESHOLDS, _THRESHOLD_CHANGE = 200, 1e-4
 
 
 class Solver:
