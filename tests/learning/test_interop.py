@@ -19,6 +19,7 @@ def gather(speed, damping):
 
 
 def mixed(parts, scale, *, power=2):
+    assert parts["n"] > 0
     return {"y": scale * ws.sin(parts["x"]) ** power, "n": parts["n"] + 1, "label": "done"}
 
 

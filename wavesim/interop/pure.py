@@ -17,6 +17,7 @@ from wavesim.control.batching import _batched_graph
 from wavesim.control.call import call
 from wavesim.core.graph import Graph, Type
 from wavesim.errors import WavesimError
+from wavesim.tracing.effects import ORDER
 from wavesim.tracing.function import Function
 
 
@@ -107,12 +108,13 @@ class Freezer:
 
         def packed(results: Sequence[Any]) -> Any:
             leaves = traced._template.copy()
-            for (place, _), result in zip(traced._results, results, strict=True):
+            for (place, _), result in zip(traced._results, results, strict=False):
                 leaves[place] = result
             return ws.tree.unflatten(traced._structure, leaves)
 
         def is_current() -> bool:
-            return all(v.read() is then for v, then in zip(traced._reads, held, strict=True))
+            pairs = zip(traced._reads, held, strict=True)
+            return all(v is ORDER or v.read() is then for v, then in pairs)
 
         pure = Pure(traced.graph, open, constants, contextvars.copy_context())
         return Call(pure, [foreign[id(x)] for x in chosen(inputs, open)], packed, is_current)
@@ -124,8 +126,9 @@ def _stand_in(type: Type) -> ws.Tensor:
 
 
 def _refuse_effects(traced: Any) -> None:
-    if not traced.is_pure:
-        what = traced._writes[0].label if traced._writes else f"`{traced.side_effect}`"
+    written = [variable for variable in traced._writes if variable is not ORDER]  # Checks may stay.
+    if written or not traced.reusable:
+        what = written[0].label if written else f"`{traced.side_effect or 'an iterator'}`"
         raise InteropError(
             f"The function changes {what}, by an assignment or a random draw. Another framework "
             "may run it again or not at all, so pass state and noise in and out as arguments."
