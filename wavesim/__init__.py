@@ -186,9 +186,11 @@ from wavesim.autodiff.custom import custom_gradient
 from wavesim.autodiff.tape import GradientTape
 from wavesim.autodiff.transforms import grad, jvp, value_and_grad, vjp
 from wavesim.core.concrete import is_transformed, peek
+from wavesim.core.deferring import make_deferrable as _make_deferrable
 from wavesim.core.tensor import Tensor
 from wavesim.core.trace import is_tracing
 from wavesim.core.variable import Variable
+from wavesim.graphs.building import Graph, placeholder
 from wavesim.settings import options
 from wavesim.tracing.branches import cond
 from wavesim.tracing.derivatives import check_gradients, hessian, jacobian
@@ -197,6 +199,7 @@ from wavesim.tracing.function import function
 from wavesim.tracing.loops import fori_loop, scan, while_loop
 from wavesim.tracing.mapping import map, vmap
 from wavesim.tracing.range import range
+from wavesim.tracing.session import Session
 from wavesim.tracing.tensor_array import TensorArray
 
 if TYPE_CHECKING:
@@ -214,13 +217,16 @@ if TYPE_CHECKING:
         summary,
     )
     from wavesim.fitting import Parameter, fit, minimize
+    from wavesim.portable import load_function, save_function
     from wavesim.readers import read_table
     from wavesim.storage import load, save
 
 __version__ = "0.1.0"
 __all__ = [
     "GradientTape",
+    "Graph",
     "Parameter",
+    "Session",
     "Tensor",
     "TensorArray",
     "Variable",
@@ -333,6 +339,7 @@ __all__ = [
     "linalg",
     "linspace",
     "load",
+    "load_function",
     "log",
     "log1p",
     "log2",
@@ -371,6 +378,7 @@ __all__ = [
     "peek",
     "permute_dims",
     "pi",
+    "placeholder",
     "plot",
     "positive",
     "pow",
@@ -390,6 +398,7 @@ __all__ = [
     "roll",
     "round",
     "save",
+    "save_function",
     "scan",
     "searchsorted",
     "shape",
@@ -444,6 +453,8 @@ __all__ = [
 ]
 
 
+_make_deferrable(globals(), set(__all__) - {"is_transformed", "options", "peek"})
+
 # These pull in SciPy, pandas, HDF5 or Matplotlib, so they load on first use.
 _MODULES = (
     *("data", "fitting", "interop", "inversion", "metrics", "nn", "plot", "readers", "solvers"),
@@ -452,6 +463,7 @@ _MODULES = (
 _HOMES = {
     **dict.fromkeys(["load", "save"], "storage"),
     **dict.fromkeys(["Parameter", "fit", "minimize"], "fitting"),
+    **dict.fromkeys(["load_function", "save_function"], "portable"),
     "read_table": "readers",
 }
 

@@ -9,6 +9,7 @@ from wavesim.arrays.creation import arange
 from wavesim.arrays.maths import conj, where
 from wavesim.arrays.shaping import moveaxis, pad, roll
 from wavesim.core import dtypes
+from wavesim.core.deferring import make_deferrable
 from wavesim.core.dispatch import apply
 from wavesim.core.tensor import Tensor
 from wavesim.errors import DTypeError, ShapeError
@@ -128,3 +129,6 @@ def fftshift(x: ArrayLike, axes: Axes = None) -> Tensor:
 def ifftshift(x: ArrayLike, axes: Axes = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _shifted(x, axes, -1)
+
+
+make_deferrable(globals(), __all__)

@@ -93,7 +93,7 @@ def test_numpy_functions_stay_differentiable_or_raise():
     x = np.array([0.0, 1.0])
     slope = ws.grad(lambda x: np.sum(np.sin(x) + np.array([2.0, 3.0]) * x))(x)
     assert slope.tolist() == pytest.approx(np.cos(x) + [2, 3])  # noqa: RUF005
-    for escape in (np.asarray, np.linalg.norm, np.cbrt, lambda x: float(x[0])):
+    for escape in (np.asarray, np.linalg.eig, np.cbrt, lambda x: float(x[0])):
         with pytest.raises(GradientError, match="drop the gradient"):
             ws.grad(escape)(x)
     with pytest.raises(GradientError, match="drop the gradient"):

@@ -19,6 +19,7 @@ from wavesim.tree import MAX_DEPTH
 ArrayLike = Any  # A tensor, variable, NumPy array, number, or nested list of those.
 Axes = int | Sequence[int] | None
 F = TypeVar("F", bound=Callable[..., Any])
+_COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
 _NUMBERS = {float: dtypes.FLOAT, int: dtypes.INT, bool: dtypes.BOOL, complex: np.dtype(complex)}
 
 
@@ -135,6 +136,8 @@ def promote(items: Iterable[ArrayLike], function: Any = None) -> tuple[list[Tens
             weak = weak and item.weak
         operands.append(item)
     dtype = dtypes.common(*kinds) if function is None else dtypes.computed_in(function, *kinds)
+    if dtype.kind in "iu" and function in _COMPARISONS and int in kinds:
+        dtype = dtypes.INT if dtype.itemsize < 8 else dtype  # The number need not fit the array.
     return [convert(x, dtype) if type(x) is Tensor else scalar(x, dtype) for x in operands], weak
 
 

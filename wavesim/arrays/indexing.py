@@ -17,6 +17,7 @@ from wavesim.arrays.maths import where
 from wavesim.arrays.shaping import broadcast_to, expand_dims, ravel
 from wavesim.core import dtypes
 from wavesim.core.concrete import peek
+from wavesim.core.deferring import deferrable
 from wavesim.core.dispatch import apply
 from wavesim.core.graph import Shape
 from wavesim.core.tensor import Tensor
@@ -160,19 +161,21 @@ def _getitem(x: ArrayLike, index: Any) -> Tensor:
 class _Items:
     """Some items of a tensor, to be changed in a copy of it."""
 
-    def __init__(self, x: Tensor, index: Any) -> None:
+    def __init__(self, x: ArrayLike, index: Any) -> None:
         self._x, self._index = x, index
 
+    @deferrable
     def set(self, value: ArrayLike) -> Tensor:
         """A copy with these items set to `value`. Where an index repeats, the last one wins."""
         return self._changed(value, add=False)
 
+    @deferrable
     def add(self, value: ArrayLike) -> Tensor:
         """A copy with `value` added to these items. Where an index repeats, each one adds."""
         return self._changed(value, add=True)
 
     def _changed(self, value: ArrayLike, *, add: bool) -> Tensor:
-        x, index, value = self._x, self._index, asarray(value)
+        x, index, value = asarray(self._x), self._index, asarray(value)
         if not dtypes.can_hold(x.dtype, value):
             raise DTypeError(
                 f"Cannot put {value.dtype} values into a tensor of {x.dtype} without losing them. "
@@ -195,7 +198,7 @@ class _Items:
 
 class _At:
     def __init__(self, x: ArrayLike) -> None:
-        self._x = asarray(x)
+        self._x = x
 
     def __getitem__(self, index: Any) -> _Items:
         return _Items(self._x, index)

@@ -63,6 +63,8 @@ class GradientTape:
         self._recording = False
 
     def _check(self) -> None:
+        if state.graph is not None:
+            raise GradientError("Inside a Graph, use graph.gradients(target, sources) for a tape.")
         if self._spent:
             raise GradientError(
                 "This tape has given its gradient. Ask for all sources in one call, "

@@ -1,5 +1,6 @@
 """`grad`, `value_and_grad`, `jvp` and `vjp`, over trees of tensors."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,8 +9,10 @@ from wavesim import tree
 from wavesim.arrays.conversion import asarray, with_weakness
 from wavesim.arrays.maths import conj
 from wavesim.autodiff.flat import pull_back, push_forward
+from wavesim.core.deferring import deferrable
 from wavesim.core.op import Derivatives
 from wavesim.core.tensor import Tensor
+from wavesim.core.variable import Variable
 from wavesim.errors import DTypeError, ShapeError
 from wavesim.ops.linear import filled, scalar
 from wavesim.rewriting import with_loops
@@ -61,10 +64,18 @@ class Flattened:
         leaves, self.structure = tree.flatten(tuple(primals))
         names = tree.paths(self.structure, "argument")
         self.primals = [differentiable(*pair) for pair in zip(leaves, names, strict=True)]
+        self._variables = [(k, leaf) for k, leaf in enumerate(leaves) if isinstance(leaf, Variable)]
         self.aux: tuple[Any, ...] = ()
 
     def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
-        result = self._function(*tree.unflatten(self.structure, inputs))
+        with contextlib.ExitStack() as stack:
+            # A model reads its variables directly, not through the arguments that stand for them.
+            for place, variable in self._variables:
+                stack.enter_context(variable.holding(inputs[place]))
+            result = self._function(*tree.unflatten(self.structure, inputs))
+            return self._flat(result)
+
+    def _flat(self, result: Any) -> list[Tensor]:
         if self._has_aux:
             if not isinstance(result, tuple | list) or len(result) != 2:
                 raise ShapeError("With has_aux=True, the function must return (result, extra).")
@@ -150,7 +161,7 @@ def value_and_grad(
             argnums, int
         ) else gradients
 
-    return evaluate
+    return deferrable(evaluate)
 
 
 def grad(
@@ -167,4 +178,4 @@ def grad(
         value, slopes = both(*arguments, **keywords)
         return (slopes, value[1]) if has_aux else slopes
 
-    return gradient
+    return deferrable(gradient)

@@ -129,6 +129,7 @@ def concrete(
             return (now.tobytes() if isinstance(now, np.ndarray) else repr(now)) == assumed
 
         trace.root.assumptions.append(holds)
+        trace.root.pinned.update(recipe.floats)
     return result
 
 

@@ -20,6 +20,7 @@ Run = Callable[[Op, Sequence[Tensor], Params], Sequence[Tensor]]
 
 class _State(threading.local):
     trace: "Trace | None" = None
+    graph: Any = None  # The `ws.Graph` being built.
     # Outermost first. A trace hides those outside it: they see its whole graph as one op.
     observers: tuple["Observer", ...] = ()
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from wavesim.core.deferring import Pending, deferrable
 from wavesim.core.graph import Shape, Type
 from wavesim.errors import DTypeError, ShapeError
 
@@ -20,16 +21,20 @@ if TYPE_CHECKING:
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 
-def _method(name: str) -> Callable[..., "Tensor"]:
+def _method(name: str, *, reflected: bool = False) -> Callable[..., "Tensor"]:
     def method(*arguments: Any, **options: Any) -> "Tensor":
-        return FUNCTIONS[name](*arguments, **options)
+        given = arguments[::-1] if reflected else arguments
+        try:
+            return FUNCTIONS[name](*given, **options)
+        except Pending:
+            return deferrable(FUNCTIONS[name])(*given, **options)
 
     method.__doc__ = f"The same as `ws.{name}`."
     return method
 
 
 def _operators(name: str) -> tuple[Callable[[Any, Any], "Tensor"], Callable[[Any, Any], "Tensor"]]:
-    return (lambda x, y: FUNCTIONS[name](x, y)), (lambda x, y: FUNCTIONS[name](y, x))
+    return _method(name), _method(name, reflected=True)
 
 
 class Operand:
@@ -57,21 +62,8 @@ class Operand:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @property
-    def T(self) -> "Tensor":
-        return FUNCTIONS["transpose"](self)
-
-    @property
-    def mT(self) -> "Tensor":
-        return FUNCTIONS["matrix_transpose"](self)
-
-    @property
-    def real(self) -> "Tensor":
-        return FUNCTIONS["real"](self)
-
-    @property
-    def imag(self) -> "Tensor":
-        return FUNCTIONS["imag"](self)
+    T, mT = property(_method("transpose")), property(_method("matrix_transpose"))
+    real, imag = property(_method("real")), property(_method("imag"))
 
     @property
     def at(self) -> Any:
@@ -159,12 +151,12 @@ class Operand:
             )
         if method != "__call__" or options or ufunc.__name__ not in FUNCTIONS:
             return _with_numpy(getattr(ufunc, method), f"np.{ufunc.__name__}", inputs, options)
-        return FUNCTIONS[ufunc.__name__](*inputs)
+        return _method(ufunc.__name__)(*inputs)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
         if name in FUNCTIONS:
-            return FUNCTIONS[name](*arguments, **options)
+            return _method(name)(*arguments, **options)
         return _with_numpy(function, f"np.{name}", arguments, options)
 
     def __len__(self) -> int:
@@ -176,9 +168,6 @@ class Operand:
         tensor = self.read()
         return (tensor[row] for row in range(len(self)))
 
-    def __getitem__(self, index: Any) -> "Tensor":
-        return FUNCTIONS["_getitem"](self, index)
-
     def __setitem__(self, index: Any, value: Any) -> None:
         raise TypeError(
             "Items cannot be assigned in place. Write `x = x.at[index].set(value)`, "
@@ -187,13 +176,13 @@ class Operand:
 
     def reshape(self, *shape: Any) -> "Tensor":
         """The same as `ws.reshape`."""
-        return FUNCTIONS["reshape"](self, shape[0] if len(shape) == 1 else shape)
+        return _method("reshape")(self, shape[0] if len(shape) == 1 else shape)
 
     def __eq__(self, other: object) -> "Tensor":  # type: ignore[override]
-        return FUNCTIONS["equal"](self, other) if _is_array_like(other) else NotImplemented
+        return _method("equal")(self, other) if _is_array_like(other) else NotImplemented
 
     def __ne__(self, other: object) -> "Tensor":  # type: ignore[override]
-        return FUNCTIONS["not_equal"](self, other) if _is_array_like(other) else NotImplemented
+        return _method("not_equal")(self, other) if _is_array_like(other) else NotImplemented
 
     __hash__ = object.__hash__
     __add__, __radd__ = _operators("add")
@@ -211,6 +200,7 @@ class Operand:
     __rshift__, __rrshift__ = _operators("bitwise_right_shift")
     __lt__, __gt__ = _operators("less")
     __le__, __ge__ = _operators("less_equal")
+    __getitem__ = _method("_getitem")
     __neg__ = _method("negative")
     __pos__ = _method("positive")
     __abs__ = _method("abs")

@@ -42,6 +42,7 @@ class Trace:
         # Inputs that stand for Python floats, and what the function has assumed of them.
         self.floats: dict[Value, float] = {}
         self.assumptions: list[Callable[[dict[Value, float]], bool]] = []
+        self.pinned: set[Value] = set()  # The floats that those are about.
         # Captures that the function took to be constants, which no gradient may need to reach.
         self.frozen: list[Tensor] = []
 

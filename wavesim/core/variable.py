@@ -1,9 +1,12 @@
 """The variable: the one thing that changes."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from wavesim.core import dtypes
 from wavesim.core.concrete import peek
+from wavesim.core.deferring import Pending, deferrable
 from wavesim.core.dispatch import state
 from wavesim.core.operand import FUNCTIONS, Operand
 from wavesim.core.tensor import Tensor
@@ -35,29 +38,52 @@ class Variable(Operand):
 
     def read(self) -> Tensor:
         trace = state.trace
+        if state.graph is not None:
+            raise Pending(state.graph, f"Inside a Graph, {self.label}")
         tensor = self._held if trace is None else trace.current_value(self)
         for observer in state.observers:
             observer.notice(self, tensor)
         return tensor
 
+    @deferrable
     def assign(self, value: Any) -> "Variable":
         """Hold `value` from now on. It must have this variable's shape and fit its dtype."""
         tensor = self._fitted(value)
-        if state.observers:
+        if state.observers or state.graph is not None:
             self.read()
+        self._hold(tensor)
+        return self
+
+    @deferrable
+    def assign_add(self, change: Any) -> "Variable":
+        """Add `change` to the value."""
+        return self.assign(FUNCTIONS["add"](self.read(), change))
+
+    @deferrable
+    def assign_sub(self, change: Any) -> "Variable":
+        """Subtract `change` from the value."""
+        return self.assign(FUNCTIONS["subtract"](self.read(), change))
+
+    @contextlib.contextmanager
+    def holding(self, tensor: Tensor) -> Iterator[None]:
+        """Stand for `tensor` inside a `with` block. Only an assignment in there outlasts it."""
+        trace = state.trace
+        before = self._held if trace is None else trace.assigned.get(self)
+        self._hold(tensor)
+        try:
+            yield
+        finally:
+            if tensor is (self._held if trace is None else trace.assigned[self]):
+                if before is not None:
+                    self._hold(before)
+                elif trace is not None:
+                    del trace.assigned[self]
+
+    def _hold(self, tensor: Tensor) -> None:
         if state.trace is None:
             self._held = tensor
         else:
             state.trace.assigned[self] = tensor
-        return self
-
-    def assign_add(self, change: Any) -> "Variable":
-        """Add `change` to the value."""
-        return self.assign(self.read() + change)
-
-    def assign_sub(self, change: Any) -> "Variable":
-        """Subtract `change` from the value."""
-        return self.assign(self.read() - change)
 
     def _fitted(self, value: Any) -> Tensor:
         tensor = FUNCTIONS["asarray"](value)

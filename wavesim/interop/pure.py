@@ -96,8 +96,8 @@ class Freezer:
         if not traced.reusable:  # It may only have built its layers.
             traced, values = self._compiled._traced(*ws.tree.unflatten(structure, leaves))
         _refuse_effects(traced)
-        held = [variable.read() for variable in traced._reads]
-        inputs = [*values, *traced._captures, *held]
+        held = [variable.read() for variable in traced.reads]
+        inputs = [*values, *traced.captures, *held]
         open = tuple(id(value) in foreign for value in inputs)
         constants = tuple(ws.asarray(x) for x, on in zip(inputs, open, strict=True) if not on)
         if ws.is_tracing() or any(map(ws.is_transformed, constants)):
@@ -107,13 +107,13 @@ class Freezer:
             )
 
         def packed(results: Sequence[Any]) -> Any:
-            leaves = traced._template.copy()
-            for (place, _), result in zip(traced._results, results, strict=False):
+            leaves = traced.template.copy()
+            for (place, _), result in zip(traced.results, results, strict=False):
                 leaves[place] = result
-            return ws.tree.unflatten(traced._structure, leaves)
+            return ws.tree.unflatten(traced.structure, leaves)
 
         def is_current() -> bool:
-            pairs = zip(traced._reads, held, strict=True)
+            pairs = zip(traced.reads, held, strict=True)
             return all(v is ORDER or v.read() is then for v, then in pairs)
 
         pure = Pure(traced.graph, open, constants, contextvars.copy_context())
@@ -126,7 +126,7 @@ def _stand_in(type: Type) -> ws.Tensor:
 
 
 def _refuse_effects(traced: Any) -> None:
-    written = [variable for variable in traced._writes if variable is not ORDER]  # Checks may stay.
+    written = [variable for variable in traced.writes if variable is not ORDER]  # Checks may stay.
     if written or not traced.reusable:
         what = written[0].label if written else f"`{traced.side_effect or 'an iterator'}`"
         raise InteropError(

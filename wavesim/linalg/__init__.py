@@ -2,6 +2,7 @@
 
 from wavesim.arrays.contractions import cross, diagonal, matrix_transpose, tensordot, trace, vecdot
 from wavesim.arrays.products import matmul, outer
+from wavesim.core.deferring import make_deferrable
 from wavesim.linalg.matrices import (
     cholesky,
     det,
@@ -45,3 +46,6 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
+
+
+make_deferrable(globals(), __all__)

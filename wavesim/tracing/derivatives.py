@@ -15,6 +15,7 @@ from wavesim.arrays.shaping import concat, moveaxis
 from wavesim.arrays.statistics import sum as total
 from wavesim.autodiff.flat import pull_back, push_forward
 from wavesim.autodiff.transforms import Flattened, completed, jvp, restricted, vjp
+from wavesim.core.deferring import deferrable
 from wavesim.core.tensor import Tensor
 from wavesim.errors import DTypeError, GradientError
 from wavesim.ops.elementwise import convert
@@ -80,7 +81,7 @@ def jacobian(
         result = flat.results([row[0] if isinstance(argnums, int) else row for row in by_argument])
         return (result, *aux) if has_aux else result
 
-    return blocks
+    return deferrable(blocks)
 
 
 def hessian(

@@ -11,6 +11,7 @@ from wavesim.arrays.conversion import asarray
 from wavesim.compiler.explain import explain
 from wavesim.core.dispatch import state
 from wavesim.errors import WavesimError
+from wavesim.graphs.listing import listed
 from wavesim.rewriting import with_loops
 from wavesim.tracing.signature import Signature, classify
 from wavesim.tracing.traced import Traced
@@ -34,6 +35,8 @@ class Function:
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if state.trace is not None or settings.current.get().eager:
             return self._uncompiled(arguments, keywords)
+        if state.graph is not None:
+            return state.graph.deferred(self, arguments, keywords)
         traced, values = self._traced(arguments, keywords)
         try:
             return traced(values)
@@ -71,6 +74,13 @@ class Function:
             report += f"\nThis call changes `{traced.side_effect}`, so the next one is traced anew."
         return report
 
+    def graph(self, /, *arguments: Any, **keywords: Any) -> Any:
+        """The operations of this call as a `ws.Graph`, to print, draw or log."""
+        traced, values = self._traced(arguments, keywords)
+        inputs: list[tuple[str, str | None]] = [("argument", None)] * len(values)
+        inputs += [("constant", None)] * len(traced.captures)
+        return listed(traced.graph, inputs + [("variable", v.name) for v in traced.reads])
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
@@ -92,6 +102,9 @@ class _Method(functools.partial):
 
     def explain(self, /, *arguments: Any, **keywords: Any) -> str:
         return self.func.explain(*self.args, *arguments, **keywords)
+
+    def graph(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self.func.graph(*self.args, *arguments, **keywords)
 
 
 def _with_tensors(values: Any) -> Any:

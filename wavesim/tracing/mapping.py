@@ -10,6 +10,7 @@ from wavesim.arrays.conversion import asarray
 from wavesim.arrays.shaping import moveaxis, stack
 from wavesim.control.batching import run_batched
 from wavesim.control.each import EACH
+from wavesim.core.deferring import deferrable
 from wavesim.core.dispatch import bind
 from wavesim.core.graph import Type
 from wavesim.core.tensor import Tensor
@@ -107,7 +108,7 @@ def vmap(function: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> C
             shape, [moveaxis(y, 0, a) for y, a in zip(stacked, places, strict=True)]
         )
 
-    return batched
+    return deferrable(batched)
 
 
 def map(function: Callable[[Any], Any], xs: Any) -> Any:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from wavesim.core.operand import Operand
+from wavesim.core.variable import Variable
 from wavesim.rewriting import is_library, nested_code
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda self: "nothing"})()
@@ -98,7 +99,7 @@ class Reachable:
         self._seen[id(item)] = item
         if isinstance(item, Operand):
             self.operands.append((name, item))
-            if hasattr(item, "trainable"):
+            if isinstance(item, Variable):
                 self.slots.append((f"{name}.trainable", item, "trainable"))
         elif isinstance(item, np.ndarray):
             if item.flags.writeable or item.base is not None:
@@ -117,7 +118,7 @@ class Reachable:
         elif isinstance(item, property):
             self._pending += [(name, item.fget), (name, item.fset)]
         elif isinstance(item, staticmethod | classmethod | functools.cached_property):
-            self._pending.append((name, getattr(item, "__func__", None) or vars(item)["func"]))
+            self._pending.append((name, getattr(item, "__func__", None) or vars(item).get("func")))
         elif isinstance(item, types.ModuleType):
             if not is_library(item.__name__):
                 self._offer(f"{name}.", vars(item))

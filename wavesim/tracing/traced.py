@@ -44,22 +44,21 @@ class Traced:
                 outputs = self._record(function, leaves, structure, inputs)
             self._snapshot.refuse_random_draws()
             changed = self._snapshot.changed()
-            _refuse_escapes({"the result": self._template} | (roots if changed else {}))
+            _refuse_escapes({"the result": self.template} | (roots if changed else {}))
         except BaseException:
             self._snapshot.restore()
             raise
         # A call that changes Python state is run from its own trace, which no other call may use.
-        returns_new = any(
-            leaf in trace.created for leaf in self._template if type(leaf) is Variable
-        )
+        returns_new = any(leaf in trace.created for leaf in self.template if type(leaf) is Variable)
         self.reusable = not (changed or returns_new or self._snapshot.has_iterator)
         self.side_effect = changed
-        self._reads = list(trace.initial)
-        self._writes = trace.written() if self.reusable else list(trace.assigned)
-        self.is_pure = self.reusable and not self._writes
-        results = [*outputs, *[trace.assigned[variable] for variable in self._writes]]
+        self.reads = list(trace.initial)
+        self.writes = trace.written() if self.reusable else list(trace.assigned)
+        self.is_pure = self.reusable and not self.writes
+        results = [*outputs, *[trace.assigned[variable] for variable in self.writes]]
         self.graph = trace.graph(inputs, results, after=trace.initial.values())
-        self._captures = list(trace.captures.values())
+        self.captures = list(trace.captures.values())
+        self.pinned = {self._floats[value] for value in trace.pinned}  # Places among the values.
         self._assumptions, self._frozen = trace.assumptions, trace.frozen
 
     def _inputs(self, trace: Trace, leaves: Sequence[Any], values: Sequence[Any]) -> list[Tensor]:
@@ -88,12 +87,12 @@ class Traced:
         result = with_loops(function)(*arguments, **keywords)
         if structure is not None:
             _refuse_changed_arguments((arguments, keywords), given, structure)
-        self._template, self._structure = tree.flatten(result)
-        places = [p for p, x in enumerate(self._template) if isinstance(x, Tensor | np.ndarray)]
-        outputs = [asarray(self._template[place]) for place in places]
-        self._results = [(place, x.weak) for place, x in zip(places, outputs, strict=True)]
+        self.template, self.structure = tree.flatten(result)
+        places = [p for p, x in enumerate(self.template) if isinstance(x, Tensor | np.ndarray)]
+        outputs = [asarray(self.template[place]) for place in places]
+        self.results = [(place, x.weak) for place, x in zip(places, outputs, strict=True)]
         for place in places:
-            self._template[place] = None
+            self.template[place] = None
         return outputs
 
     def holds(self, values: Sequence[Any]) -> bool:
@@ -112,25 +111,25 @@ class Traced:
         return Nested.compiled(self.graph)
 
     def __call__(self, values: Sequence[Any]) -> Any:
-        leaves = self._template.copy()
+        leaves = self.template.copy()
         if is_plain():
             # The same as below, without the bookkeeping that only derivatives need.
             arrays = [data_of(x) if type(x) is Tensor else np.asarray(x) for x in values]
-            arrays += [data_of(tensor) for tensor in self._captures]
-            arrays += [data_of(variable._held) for variable in self._reads]
+            arrays += [data_of(tensor) for tensor in self.captures]
+            arrays += [data_of(variable._held) for variable in self.reads]
             made = iter(self._compiled(arrays))
-            for place, weak in self._results:
+            for place, weak in self.results:
                 leaves[place] = Tensor(next(made), weak)
-            for variable in self._writes:
+            for variable in self.writes:
                 variable._held = Tensor(next(made), variable.weak)
         else:
-            inputs = [*map(asarray, values), *self._captures, *[v.read() for v in self._reads]]
+            inputs = [*map(asarray, values), *self.captures, *[v.read() for v in self.reads]]
             results = iter(call(self.graph, inputs))
-            for place, weak in self._results:
+            for place, weak in self.results:
                 leaves[place] = with_weakness(next(results), weak)
-            for variable in self._writes:
+            for variable in self.writes:
                 variable.assign(next(results))
-        return tree.unflatten(self._structure, leaves)
+        return tree.unflatten(self.structure, leaves)
 
 
 def _classes(structure: tree.Structure | None) -> list[Any]:
