@@ -18,7 +18,7 @@ GUESS = {"speed": 0.25, "damping": 1.20}
 DT = 0.015  # s, which is stable up to 0.7 m/s
 STEPS = 300
 NOISE = 0.05  # mm
-ITERATIONS = 60
+ITERATIONS = 120
 
 GRID = pde.Grid(shape=(64, 64), bounds=[(0.0, 1.0), (0.0, 1.0)])
 BUOYS = [(x, y) for x in (0.15, 0.38, 0.62, 0.85) for y in (0.2, 0.5, 0.8)]
@@ -33,37 +33,15 @@ def buoy_heights(speed: float | ws.Tensor, damping: float | ws.Tensor) -> ws.Ten
     return simulation.run({"u": splash}, steps=STEPS).records["buoys"]
 
 
-@ws.function
-@ws.value_and_grad
-def misfit(logarithms: dict[str, ws.Tensor], observed: ws.Tensor) -> ws.Tensor:
-    """The mean squared error. Fitting logarithms keeps both values positive and on one scale."""
-    heights = buoy_heights(**{name: ws.exp(value) for name, value in logarithms.items()})
-    return ws.mean((heights - observed) ** 2)
-
-
-def descend(observed: ws.Tensor) -> tuple[list[float], list[dict[str, float]]]:
-    """The loss and the estimates at each iteration."""
-    logarithms = {name: ws.Variable(np.log(value), name=name) for name, value in GUESS.items()}
-    optimizer = ws.optimizers.Adam(learning_rate=0.05, beta_1=0.7)
-    losses, estimates = [], []
-    for _ in range(ITERATIONS):
-        values = {name: ws.asarray(variable) for name, variable in logarithms.items()}
-        loss, slopes = misfit(values, observed)
-        optimizer.apply_gradients((slopes[name], logarithms[name]) for name in logarithms)
-        losses.append(loss.item())
-        estimates.append({name: ws.exp(value).item() for name, value in values.items()})
-    return losses, estimates
-
-
 def draw(
-    path: Path, observed: ws.Tensor, losses: list[float], estimates: list[dict[str, float]]
+    path: Path, observed: np.ndarray, result: ws.fitting.FitResult, estimates: list[dict]
 ) -> None:
     """Plot the descent, and the fit at two of the buoys."""
     times = DT * np.arange(STEPS + 1)
-    guessed, fitted = (buoy_heights(**values).numpy() for values in (GUESS, estimates[-1]))
+    guessed, fitted = (buoy_heights(**values).numpy() for values in (GUESS, result.values))
     with ws.plot.figure(path, size=(11, 6.5)) as figure:
         (loss_ax, estimate_ax), buoy_axes = figure.subplots(2, 2)
-        loss_ax.semilogy(losses, color="black", label="misfit")
+        loss_ax.semilogy(result.history / observed.size, color="black", label="misfit")
         loss_ax.axhline(NOISE**2, color="0.6", linestyle=":", label="noise")
         loss_ax.set(title="Loss", xlabel="iteration", ylabel="mean squared error (mm²)")
         for name, truth in TRUTH.items():
@@ -71,7 +49,7 @@ def draw(
         estimate_ax.axhline(1, color="0.6", linestyle=":")
         estimate_ax.set(title="Estimates", xlabel="iteration", ylabel="estimate / truth")
         for ax, buoy in zip(buoy_axes, (2, 10), strict=True):
-            ax.plot(times, observed.numpy()[:, buoy], ".", color="0.65", label="observed")
+            ax.plot(times, observed[:, buoy], ".", color="0.65", label="observed")
             ax.plot(times, guessed[:, buoy], "C3--", linewidth=1, label="first guess")
             ax.plot(times, fitted[:, buoy], "C0", label="fit")
             ax.set(title=f"Buoy at {BUOYS[buoy]} m", xlabel="time (s)", ylabel="height (mm)")
@@ -81,18 +59,28 @@ def draw(
 
 def main(options: argparse.Namespace) -> None:
     """Make noisy records of a known pond, and find its parameters from them alone."""
-    heights = buoy_heights(**TRUTH)
-    observed = heights + ws.random.default_rng(options.seed).normal(scale=NOISE, size=heights.shape)
+    heights = buoy_heights(**TRUTH).numpy()
+    observed = heights + np.random.default_rng(options.seed).normal(0, NOISE, heights.shape)
 
-    losses, estimates = descend(observed)
-    for name, value in estimates[-1].items():
+    estimates = [GUESS]
+    result = ws.fit(
+        buoy_heights,
+        {name: ws.Parameter(value, log=True) for name, value in GUESS.items()},
+        observed=observed,
+        time_axis=0,
+        method=ws.optimizers.Adam(0.05, beta_1=0.7),  # Leave it out for a faster trust region.
+        iterations=ITERATIONS,
+        callback=lambda step: estimates.append(step.values),
+    )
+    print(result.report(), end="\n\n")
+    for name, value in result.values.items():
         error = value / TRUTH[name] - 1
         print(
             f"{name} = {value:.4f}  (true {TRUTH[name]}, guess {GUESS[name]}, error {error:+.2%})"
         )
 
     picture = options.out / "fit-pond.png"
-    draw(picture, observed, losses, estimates)
+    draw(picture, observed, result, estimates)
     print(f"Wrote {picture}")
 
 

@@ -8,6 +8,7 @@ import wavesim as ws
 from wavesim.fitting.objective import Objective, Point
 
 _PATIENCE = 10  # Iterations in a row that achieve nothing.
+_WINDOW = 25  # Iterations over which the loss is averaged.
 _MOST_HALVINGS, _STEEPER = 40, 4
 
 
@@ -32,6 +33,7 @@ class Descent:
         self._unit = self._steepness(point)
         # Steps shrink for good if they diverge, and for a while if they fail.
         self._trust, self._share, self._idle = 1.0, 1.0, 0
+        self._recent: tuple[float, ...] = ()
 
     def _steepness(self, point: Point) -> float:
         return float(np.abs(point.gradient * self._first_scale * self._objective.free(point)).max())
@@ -40,12 +42,21 @@ class Descent:
         """Whether `point` is worse than the start by more than momentum or noise would explain."""
         return point.loss > self._first_loss and self._steepness(point) > _STEEPER * self._unit
 
+    def _anneal(self, loss: float) -> None:
+        """Halve the steps if the loss has ceased to fall, as when they circle a minimum."""
+        self._recent = (*self._recent, loss)
+        if len(self._recent) == 2 * _WINDOW:
+            earlier, self._recent = self._recent[:_WINDOW], self._recent[_WINDOW:]
+            if sum(self._recent) >= sum(earlier):
+                self._trust /= 2
+
     def state(self) -> dict[str, Any]:
         return {
             "optimizer": self._optimizer.get_state([self._variable]),
             "best": tuple(self.best),
             "first": (self._unit, self._first_scale, self._first_loss),
             "trust": (self._trust, self._share),
+            "recent": self._recent,
             "idle": self._idle,
         }
 
@@ -53,6 +64,7 @@ class Descent:
         self._optimizer.set_state([self._variable], state["optimizer"])
         self.best, self._idle = Point(*state["best"]), state["idle"]
         self._trust, self._share = state["trust"]
+        self._recent = state["recent"]
         self._unit, self._first_scale, self._first_loss = state["first"]
 
     def advance(self) -> bool:
@@ -79,6 +91,7 @@ class Descent:
             return False
         self._idle = self._idle + 1 if objective.is_idle(before, after, self._tolerance) else 0
         self.point = after
+        self._anneal(after.loss)
         if after.loss < self.best.loss:
             self.best = after
         return True

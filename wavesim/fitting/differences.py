@@ -9,6 +9,7 @@ import numpy as np
 import wavesim as ws
 from wavesim.errors import DTypeError, GradientError, TracingError, WavesimError
 from wavesim.fitting.errors import FAILED_TRIAL, FitError
+from wavesim.fitting.linearization import length
 from wavesim.fitting.models import ExactModel, Model, as_tensors, joined
 from wavesim.fitting.observations import Observations
 from wavesim.fitting.space import Space, precision_of
@@ -65,8 +66,8 @@ class DifferencedModel(Model):
                 continue
             (a, first), (b, second) = chords  # type: ignore[misc]
             slope = (b * first - a * second) / (b - a)
-            size = np.linalg.norm(np.nan_to_num(slope))
-            bend = np.linalg.norm(np.nan_to_num(first - second)) / size if size else 1.0
+            size = length(np.nan_to_num(slope))
+            bend = length(np.nan_to_num(first - second)) / size if size else 1.0
             if bend < least:
                 best, least, self._steps[place] = slope, bend, step
             if bend <= self.precision**0.25:

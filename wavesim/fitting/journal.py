@@ -5,7 +5,6 @@ import math
 import os
 import sys
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -44,7 +43,7 @@ class Journal:
         options: dict[str, Any],
         open_ended: bool,
     ) -> None:
-        if not isinstance(iterations, Integral) or iterations < 0:
+        if not isinstance(iterations, int | np.integer) or iterations < 0:
             raise FitError(f"iterations must be a whole number from 0 up, not {iterations!r}.")
         if callback is not None and not callable(callback):
             raise FitError(f"callback must be a function, not {callback!r:.60}.")

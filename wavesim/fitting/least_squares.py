@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable, Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -92,7 +91,7 @@ def fit(
             "derivative along each. Use ws.minimize."
         )
     if threshold is not None and not (
-        robust and isinstance(threshold, Real) and 0 < threshold < math.inf
+        robust and isinstance(threshold, int | float | np.number) and 0 < threshold < math.inf
     ):
         raise FitError(f"threshold={threshold!r} needs a robust loss, and a number above zero.")
     descends = name != "trust-region"

@@ -29,6 +29,10 @@ def length(vector: np.ndarray) -> float:
     return float(linalg.norm(vector, check_finite=False))
 
 
+def _upper(matrix: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def _factorize(products: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """As `triangulate`, from the inner products, or None if those have lost too many digits."""
     squares = np.diag(products)
@@ -55,7 +59,7 @@ def triangulate(jacobian: np.ndarray, residuals: np.ndarray) -> tuple[np.ndarray
     for first in range(0, count, stride):
         rows = slice(first, first + stride)
         block = np.vstack([jacobian[:, rows], residuals[rows]])
-        upper = np.linalg.qr(np.hstack([block, upper.T]).T, mode="r")
+        upper = _upper(np.hstack([block, upper.T]).T)
     return upper[:size, :size], upper[:size, size]
 
 
@@ -191,6 +195,6 @@ class Linearization:
         size = len(self.reach)
         joint = np.zeros((size + 1, size + 1))
         joint[:size, 0], joint[:size, 1:] = self.reach / self.norm, self.upper
-        joint[size, 0] = math.sqrt(max(0.0, 1 - joint[:, 0] @ joint[:, 0]))
-        turned = np.linalg.qr(joint, mode="r")
+        joint[size, 0] = math.sqrt(max(0.0, 1 - length(joint[:, 0]) ** 2))
+        turned = _upper(joint)
         return turned[:, 1:] * np.sign(turned[0, 0])

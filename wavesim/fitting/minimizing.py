@@ -89,7 +89,7 @@ def descend(
         point = objective.start(np.asarray(origin))
     else:
         point, objective.scale = Point(saved["x"], saved["loss"], saved["gradient"]), saved["scale"]
-    tolerance = 10 * objective.precision if tolerance is None else tolerance
+    tolerance = objective.precision / 1000 if tolerance is None else tolerance
     search: LBFGS | Descent
     if isinstance(method, Optimizer):
         search = Descent(objective, point, tolerance, method)

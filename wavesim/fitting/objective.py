@@ -105,8 +105,10 @@ class Objective:
 
     def is_idle(self, before: Point, after: Point, tolerance: float) -> bool:
         """Whether an iteration achieved nothing that can be told from rounding."""
-        flat = abs(before.loss - after.loss) <= tolerance * abs(after.loss)
-        return flat or self.is_small(after.x - before.x, after.x, 4 * self.precision)
+        moved, size, change = after.x - before.x, abs(after.loss), abs(before.loss - after.loss)
+        if change <= 4 * self.precision * size:  # The slopes show a gain too small for the loss to.
+            change = abs((before.gradient + after.gradient) @ moved) / 2
+        return change <= tolerance * size or self.is_small(moved, after.x, 4 * self.precision)
 
     def doubt(self, point: Point, tolerance: float) -> str:
         """Why `point`, where a search has come to rest, may be no minimum; or nothing.

@@ -32,7 +32,9 @@ class Parameter:
     ) -> None:
         start = numbers(value, "The start")
         self.weak = type(value) in (int, float) or getattr(value, "weak", False)
-        self.value = start.astype(np.float32 if start.dtype == np.float32 else np.float64)
+        self.value: np.ndarray = start.astype(
+            np.float32 if start.dtype == np.float32 else np.float64
+        )
         self.log = bool(log)
         try:
             lower, upper = (None, None) if bounds is None else bounds

@@ -64,7 +64,7 @@ def draw(
     shown = every[:: -(-len(every) // _MOST_SERIES)]
     blank = contextlib.nullcontext(Figure(figsize=_SIZE, layout="compressed"))
     with blank if path is None else ws.plot.figure(path, size=_SIZE) as figure:
-        layout = {"width_ratios": [2.4, 1], "height_ratios": [2, 1]}
+        layout: dict[str, Any] = {"width_ratios": [2.4, 1], "height_ratios": [2, 1]}
         axes = figure.subplot_mosaic([["fit", "loss"], ["residuals", "spread"]], **layout)
         axes["residuals"].sharex(axes["fit"])
         axes["spread"].sharey(axes["residuals"])

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -113,8 +112,8 @@ def polynomial_fit(x: Any, y: Any, degree: int, **options: Any) -> FitResult:
     zero costs no accuracy. Rows with NaN are left out. The options are those of `fit`.
     """
     columns, y = _rows(x, y, 1)
-    x, count = columns[:, 0], np.count_nonzero(~np.isnan(y))
-    if not isinstance(degree, Integral) or not 0 <= degree < min(count, _MOST_DEGREE + 1):
+    x, count = columns[:, 0], int(np.count_nonzero(~np.isnan(y)))
+    if not isinstance(degree, int | np.integer) or not 0 <= degree < min(count, _MOST_DEGREE + 1):
         raise FitError(
             f"The degree must be a whole number from 0 to {_MOST_DEGREE}, and below the {count} "
             f"points, not {degree!r}."

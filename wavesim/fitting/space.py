@@ -199,4 +199,4 @@ class Space:
 
     def labels(self) -> list[str]:
         """A name for each coordinate."""
-        return [label(b.name, b.shape, i) for b in self.moving for i in np.flatnonzero(b.free)]
+        return [label(b.name, b.shape, int(i)) for b in self.moving for i in np.flatnonzero(b.free)]
