@@ -50,7 +50,7 @@ def theirs(data: Path, movie: Path) -> None:
     matplotlib.rcParams["animation.ffmpeg_path"] = imageio_ffmpeg.get_ffmpeg_exe()
     writer: animation.AbstractMovieWriter = animation.PillowWriter(fps=FPS)
     if movie.suffix == ".mp4":
-        writer = animation.FFMpegWriter(fps=FPS, extra_args=["-preset", "veryfast", "-crf", "20"])
+        writer = animation.FFMpegWriter(fps=FPS, extra_args=["-preset", "superfast", "-crf", "20"])
     figure = Figure(figsize=(6.8, 5.8), dpi=100)  # with pyplot, each frame would be drawn twice
     ax = figure.add_axes((0.11, 0.08, 5 / 6.8, 5 / 5.8), xlabel="x", ylabel="y")
     with ws.storage.open_frames(data) as saved:

@@ -82,7 +82,7 @@ def write_mp4(pictures: Iterator[np.ndarray], path: Path, fps: float) -> None:
         imageio_ffmpeg.get_ffmpeg_exe(),
         *("-y", "-loglevel", "error", "-f", "rawvideo", "-pix_fmt", "rgba"),
         *("-s", f"{width}x{height}", "-r", str(float(fps)), "-i", "-"),
-        *("-c:v", "libx264", "-preset", "veryfast", "-crf", "20", "-pix_fmt", "yuv420p"),
+        *("-c:v", "libx264", "-preset", "superfast", "-crf", "20", "-pix_fmt", "yuv420p"),
         *("-movflags", "+faststart", "-f", "mp4", f"file:{path}"),
     ]
     with tempfile.TemporaryFile() as log:
