@@ -63,6 +63,7 @@ def cases(**texts):
     minus_sign=CLEAN.replace("-", "\u2212"),
     brackets=CLEAN.replace("-3", "(3)"),
     units_in_cells="t,y\n" + ROWS.replace("\n", " mV\n"),
+    units_in_every_cell="t,y\n" + ROWS.replace(",", " s,").replace("\n", " mV\n"),
     title="Cooling run 7\n\n" + CLEAN,
     title_with_comma="Run 7, March\n" + CLEAN,
     padded_title="Cooling run,\n,\n" + CLEAN,
@@ -126,7 +127,8 @@ def test_other_code_pages(read):
 
 
 def test_single_columns_and_numeric_headings(read):
-    assert read("y\n1,5\n2,25\n")["y"].tolist() == [1.5, 2.25]
+    assert read("y\n1,5\n2,25\n", decimal=",")["y"].tolist() == [1.5, 2.25]
+    assert read("# counts\n1,5\n2,25\n")[1].tolist() == [5, 25]
     assert read("1.5\n2.25\n")[0].tolist() == [1.5, 2.25]
     assert read("t,0.1,0.2\n0,5,6\n1,7,8\n")["0.2"].tolist() == [6, 8]
     assert read("10,20\n1,2\n3,4\n", header=1)["20"].tolist() == [2, 4]
@@ -180,6 +182,8 @@ def test_gaps_are_nan(read):
         (["01/02/2024", "02/02/2024"], [0, 31 * 86400], "mdy"),
         (["23:59:59", "00:00:01", "00:00:02"], [0, 2, 3], None),
         (["00:00:00", "13:00:00", "26:00:00"], [0, 46800, 93600], None),
+        (["Tue Mar  5 10:00:00 CET 2024", "Wed Mar  6 10:01:00 CET 2024"], [0, 86460], None),
+        (["20240131", "20240201"], [0, 86400], "ymd"),
         (["10:30", "10:45"], [0, 900], "h:m"),
         (["10:30", "10:45"], [0, 15], "m:s"),
         (["45356.5", "45356.75"], [0, 21600], "excel"),
@@ -198,7 +202,7 @@ def test_a_date_beside_a_time_joins_it(read, header):
     assert (table["time"].tolist(), table["y"].tolist()) == ([0, 172801], [1.5, 2.5])
 
 
-FIXED = "t,y\n" + "".join(f"{i},{10 + i}.25\n" for i in range(8))
+FIXED = "t,y\n" + "".join(f"{i},{10 + i}.20\n" for i in range(8))
 
 
 @pytest.mark.parametrize(
@@ -235,6 +239,9 @@ FIXED = "t,y\n" + "".join(f"{i},{10 + i}.25\n" for i in range(8))
         ("Date,y\n45356,1\n45357,2\n", "line 2, column 'Date': 45356.*times='excel'"),
         ("t,y\n2024-02-28,1\n2024-02-30,2\n", "line 3, column 't': '2024-02-30' is not a date"),
         ("t,y\n2024-02-28 10:00,1\nnow,2\n2024-02-28 11:00,1\n", "line 3, column 't': 'now'"),
+        ("Results\n1,5\n2,25\n", "line 2: '1,5' may be one number.*delimiter=','"),
+        ("Date,y\n20240131,1\n20240201,2\n", "line 2, column 'Date': 20240131.*times='ymd'"),
+        ("t,y\n2024-03-31 01:59 CET,1\n2024-03-31 03:00 CEST,2\n", "line 3.*time zone"),
         ("t,y\n", "no rows of numbers"),
         (" \n\n", "no rows of numbers"),
         ("", "is empty"),
@@ -260,6 +267,27 @@ def test_a_spoiled_column_can_be_left_unread(read):
     with pytest.raises(ReadError, match="column 'z'"):
         read(text)
     assert read(text, strict=False)["y"].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("last", "rows"),
+    [
+        ("Total (6),1,2", 6),
+        ("Итого,15,18", 6),
+        (",15,18", 6),
+        ("Max,5,5.5\nn,6,6", 6),
+        ("Max,6,7", 7),
+    ],
+)
+def test_totals_are_told_from_data(read, last, rows):
+    assert (
+        len(read("name,x,y\n" + "".join(f"Ann,{i},{i}.5\n" for i in range(6)) + last + "\n"))
+        == rows
+    )
+
+
+def test_a_last_number_that_only_lacks_a_zero_is_whole(read):
+    assert read(FIXED.replace(".20", ".25")[:-2])["y"][-1] == 17.2
 
 
 def test_what_is_left_out_is_noted(read):

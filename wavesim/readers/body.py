@@ -10,6 +10,8 @@ from wavesim.readers.layout import Layout, Options, Row, is_total
 from wavesim.readers.names import Heading
 from wavesim.readers.table import Table
 
+_ROWS_OF_A_SUM = 5  # in fewer, such as 1, 2, 3, 6, it may be chance
+
 
 class Body:
     """Columns of cells from which rows can be dropped, with each row's line kept in step.
@@ -30,6 +32,7 @@ class Body:
         self.records = np.arange(len(cells[0]))  # where each row was, before any were dropped
         self._drop_blank_rows()
         self._drop_labelled_rows()
+        self._drop_sums()
         if footer is not None:
             text = quoted(footer.text.strip())
             self.notes.append(f"The footer from line {footer.line} on is left out: {text}.")
@@ -66,6 +69,15 @@ class Body:
                 totals |= labels == label
             if not totals[0]:
                 self._drop_noted(totals, "holds totals")
+
+    def _drop_sums(self) -> None:
+        """A last row in which every number is its column's sum is a total, whatever its label."""
+        columns = [c for c in self.cells if c.dtype == float and len(c) > _ROWS_OF_A_SUM]
+        columns = [c for c in columns if np.isfinite(c[-1]) and c[-1] != 0]
+        sums = (np.isclose(np.nansum(c[:-1]), c[-1], rtol=1e-9, atol=0) for c in columns)
+        with np.errstate(all="ignore"):
+            if len(columns) > 1 and all(sums):
+                self._drop_noted(self.records == self.records[-1], "holds totals")
 
     def _drop_noted(self, rows: np.ndarray, reason: str) -> None:
         if count := int(rows.sum()):

@@ -14,7 +14,10 @@ from wavesim.readers.numbers import LIKELY_POINT, MARKS, is_number, marks_shown,
 TIME_KINDS = ("timestamp", "date", "clock")
 _SAMPLE = 300
 _TRUTHS = {"true": 1.0, "false": 0.0}
-_SERIALS = (32874, 54789)  # 1990 to 2050, in a spreadsheet's days
+_DATE_NUMBERS = {  # from 1990 to 2050
+    "excel": (32874, 54789, "as a spreadsheet's serial number of days"),
+    "ymd": (19900100, 20500101, "as its year, month and day"),
+}
 _TIME_NAMES = ("date", "time", "timestamp", "datetime", "datum", "zeit", "zeitstempel")
 
 
@@ -113,21 +116,27 @@ class Column:
             ]
         return times.seconds(cells, self.options.times)
 
-    def without_serials(self, values: np.ndarray) -> np.ndarray:
-        """`values`, or seconds if they are a spreadsheet's day numbers under a heading of time."""
+    def with_dates_decoded(self, values: np.ndarray) -> np.ndarray:
+        """`values`, or seconds if they are dates written as numbers under a heading of time."""
         name, unit = split_heading(self.heading.name)
         timely = "".join(filter(str.isalpha, name)).casefold() in _TIME_NAMES
-        if not timely or unit or self.heading.unit or self.options.times == "number":
+        form = self.options.times
+        if not timely or unit or self.heading.unit or form == "number":
             return values
-        known = np.flatnonzero(np.isfinite(values))
-        if known.size and self.options.times == "excel":
-            return np.round((values - values[known].min()) * times.DAY, 3)
-        if known.size and np.all((values[known] > _SERIALS[0]) & (values[known] < _SERIALS[1])):
+        rows = np.flatnonzero(np.isfinite(values))
+        low, high = values[rows].min(initial=np.inf), values[rows].max(initial=-np.inf)
+        if form == "excel":
+            return np.round((values - low) * times.DAY, 3)
+        for option, (first, last, meaning) in _DATE_NUMBERS.items():
+            if not first < low <= high < last:
+                continue
+            if form == option:
+                days = (f"{v // 1e4:.0f}-{v // 100 % 100:.0f}-{v % 100:g}" for v in values)
+                return times.seconds([None if "nan" in day else day for day in days], form)
             raise CellError(
-                known[0],
-                f"{values[known[0]]:.12g} may be a date as a spreadsheet's serial number of days, "
-                "or a plain number. Pass",
-                ("times", "excel"),
+                rows[0],
+                f"{values[rows[0]]:.12g} may be a date, {meaning}, or a plain number. Pass",
+                ("times", option),
                 ("times", "number"),
             )
         return values

@@ -85,6 +85,7 @@ class Dialect:
         if len(text) > count * LONGEST_HEADING:
             return None
         ways = [re.split(r"\s{2,}|\t", text), _WORD_AND_UNIT.findall(text)]
+        ways.append(re.split(r"(?<=[)\]])\s+", text))
         ways += [text.split(delimiter) for delimiter in DELIMITERS if delimiter in text]
         if self.delimiter != SPACES and not row.comment:
             ways = [way for way in ways if len(way) == 1 or re.search(r"\s{2}|[\t;|,]", text)]

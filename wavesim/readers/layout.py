@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from wavesim.readers.errors import ReadError, quoted
 from wavesim.readers.names import Heading, is_unit, split_heading, tidy
-from wavesim.readers.numbers import LONGEST_VALUE, is_number
+from wavesim.readers.numbers import LONGEST_VALUE, is_number, split_unit
 from wavesim.readers.times import time_kind
 
 HEAD_ROWS = 1200  # the rows that are searched for the start of the data
@@ -26,11 +26,14 @@ GAPS += tuple(
 _HEADER_ROWS = 4
 _RULE = re.compile(r"[-=_*:+|]+")
 _SUMMARY = re.compile(
-    r"(?:grand |sub-?)?(?:totals?|sum|summe|gesamt|somme|mean|mittelwert|moyenne|average|avg|median"
-    r"|min(?:imum)?|max(?:imum)?|std?\.? ?(?:dev\w*)?|standard deviation|count|rows|n)\W*|\D+:",
+    r"(?:grand |sub-?)?(?:totals?|sum|summe|gesamt|somme|mean|mittelwert|moyenne|average|median"
+    r"|minimum|maximum|std?\.? ?dev\w*|standard deviation)\b.*",
     re.IGNORECASE,
 )
-_TOTAL = re.compile(r"\s*(?:grand |sub-?)?totals?\W*", re.IGNORECASE)
+# These could also be the name of a sample, a person or an element.
+_SHORT_SUMMARY = re.compile(r"(?:avg|min|max|std|sd|count|rows|n)\W*|\D+:", re.IGNORECASE)
+_SUMMARIES = (_SUMMARY, _SHORT_SUMMARY)
+_TOTAL = re.compile(r"(?:grand |sub-?)?totals?\W*", re.IGNORECASE)
 _SPOILED_NUMBER = re.compile(r"\d[.,]\d|^[-+<>~]?\d+\S?$")
 
 
@@ -57,7 +60,9 @@ class Options:
     def kind(self, cell: str) -> Kind:
         if cell in self.gaps:
             return Kind.GAP
-        is_value = len(cell) <= LONGEST_VALUE and (is_number(cell) or time_kind(cell))
+        is_value = len(cell) <= LONGEST_VALUE and (
+            is_number(cell) or time_kind(cell) or is_unit(split_unit(cell)[1])
+        )
         return Kind.VALUE if is_value else Kind.TEXT
 
 
@@ -113,7 +118,8 @@ def find_layout(rows: Sequence[Row], source: str, options: Options, split: Split
     values = _usual_values(candidates)
     if not values:
         shown = f" Line {candidates[-1].line} is {_shown(candidates[-1])}." if candidates else ""
-        raise ReadError(f"{source} has no rows of numbers.{shown}")
+        comments = " Lines that start with #, % or // are comments." * any(r.comment for r in rows)
+        raise ReadError(f"{source} has no rows of numbers.{shown}{comments}")
     start = _data_start(candidates, values, stated)
     data = candidates[start:]
     above = [row for row in rows if stated <= row.line < data[0].line and not row.blank]
@@ -194,7 +200,7 @@ def _could_be_data(row: Row, usual: Row, values: tuple[int, ...]) -> bool:
 def _names_row(lines: list[tuple[Row, list[str]]], values: tuple[int, ...]) -> int:
     """The nearest of the fullest rows, unless it holds only units."""
 
-    def merit(index: int) -> tuple[bool, bool, bool, int, bool, int]:
+    def merit(index: int) -> tuple[int, ...]:
         row, names = lines[index]
         filled = [name for name in names if name]
         detail = bool(filled) and filled[0].endswith((":", "="))
@@ -208,7 +214,7 @@ def _names_row(lines: list[tuple[Row, list[str]]], values: tuple[int, ...]) -> i
             and over.comment <= row.comment
             and sum(map(bool, over_names)) >= len(filled)
         )
-        return enough, not detail, not units, len(named), not row.comment, index
+        return enough, not detail, not units, len(named), not row.comment, not row.values, index
 
     return max(range(len(lines)), key=merit)
 
@@ -235,25 +241,29 @@ def _headings(lines: list[tuple[Row, list[str]]], chosen: int) -> list[Heading]:
 
 def footer_start(tail: Sequence[Row], layout: Layout) -> Row | None:
     """The first row of the notes and totals that end `tail`, or None if it has none."""
-    first = None
+    footer: list[Row] = []
+    apart = False
     for row in reversed(tail):
         if row.line <= layout.data[0].line:
             break
         if row.comment or Kind.TEXT not in row.kinds:
             if row.values and not row.comment:
                 break
-        elif _is_summary(row, layout) or _is_note(row, layout):
-            first = row
+            apart = bool(footer)
+        elif _is_note(row, layout) or any(_has_label(row, layout, p) for p in _SUMMARIES):
+            footer.append(row)
         else:
             break
-    return first
+    if len(footer) == 1 and footer[0].values == layout.values and not apart:
+        return footer[0] if _has_label(footer[0], layout, _SUMMARY) else None
+    return footer[-1] if footer else None
 
 
-def _is_summary(row: Row, layout: Layout) -> bool:
+def _has_label(row: Row, layout: Layout, labels: re.Pattern[str]) -> bool:
+    """Whether `row` starts with one of `labels`, in a column where the data have none."""
     column = next(i for i, cell in enumerate(row.cells) if cell)
-    usual = layout.data[0].cells[column : column + 1]
-    labels_are_data = usual and _SUMMARY.fullmatch(usual[0][:80])
-    return bool(_SUMMARY.fullmatch(row.cells[column][:80])) and not labels_are_data
+    usual = "".join(layout.data[0].cells[column : column + 1])
+    return bool(labels.fullmatch(row.cells[column][:80])) and not labels.fullmatch(usual[:80])
 
 
 def _is_note(row: Row, layout: Layout) -> bool:

@@ -123,7 +123,7 @@ class Table:
         with self._located(index):
             if self._columns[index].kind in TIME_KINDS:
                 return self._converted(index).copy()
-            return self._columns[index].without_serials(self._converted(index)).copy()
+            return self._columns[index].with_dates_decoded(self._converted(index)).copy()
 
     def line(self, row: int) -> int:
         """The line of the file that a row came from. Rows count from 0, and lines from 1."""

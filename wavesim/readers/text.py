@@ -31,12 +31,15 @@ from wavesim.readers.times import DATE, iso_timestamps
 _HEAD_CHARACTERS = 300_000  # of a wide table, fewer rows are studied
 _FEWEST_HEAD_ROWS = 12
 _ROWS_OF_A_FORMAT = 5  # this many with the same decimals show that a program wrote them
+_LONG_RUN = 60
 _SAMPLED_ROWS = 200
 _SPARSEST = 10  # cells for each character
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t]*(?=\n)', re.IGNORECASE)
 _COMMENT_LINE = re.compile(rf"\n(?![0-9])(?:{COMMENT}.*|[ \t]*[-=+|]{{3}}[-=+|: \t]*(?=\n|$))")
 _SPACED_TIMESTAMP = re.compile(rf"\b({DATE}) +(?=\d\d?:\d\d)", re.IGNORECASE)
 _SPACED_HALF = re.compile(r"(?<=:\d\d) (?=[AP]M\b)")
+
+_Reading = tuple[Dialect, bool, Layout]  # and between them, whether timestamps must be joined
 
 
 def read_text(text: str, source: str, options: Options) -> Table:
@@ -49,9 +52,9 @@ def read_text(text: str, source: str, options: Options) -> Table:
     return _Reader(_joined_timestamps(text) if joined else text, dialect, layout).table()
 
 
-def _best_layout(head: list[str], source: str, options: Options) -> tuple[Dialect, bool, Layout]:
+def _best_layout(head: list[str], source: str, options: Options) -> _Reading:
     """The likeliest way to split the lines that matches their headings, or else the likeliest."""
-    outcomes: list[tuple[Dialect, bool, Layout] | ReadError] = []
+    outcomes: list[_Reading | ReadError] = []
     for dialect in likely_dialects(head, source, options):
         ways = {False: head}
         if dialect.delimiter == SPACES and (joined := [*map(_joined_timestamps, head)]) != head:
@@ -62,12 +65,30 @@ def _best_layout(head: list[str], source: str, options: Options) -> tuple[Dialec
             except ReadError as error:
                 outcomes.append(error)
                 continue
+            if len(layout.headings) == 1 and outcomes and not isinstance(outcomes[0], ReadError):
+                return _one_column_or_two(outcomes[0], (dialect, is_joined, layout))
             if layout.headings:
                 return dialect, is_joined, layout
             outcomes.append((dialect, is_joined, layout))
     if isinstance(outcomes[0], ReadError):
         raise outcomes[0]
     return outcomes[0]
+
+
+def _one_column_or_two(two: _Reading, one: _Reading) -> _Reading:
+    """Below a single line of words, `1,5` is a number under its heading, or two under a title."""
+    dialect, _, layout = one
+    if dialect.options.decimal == ",":
+        return one
+    if dialect.options.decimal or layout.header[0].comment or two[0].delimiter != ",":
+        return two
+    row = next((row for row in layout.data if "," in row.text), layout.data[0])
+    raise ReadError(
+        f"{dialect.source}, line {row.line}: {quoted(row.text.strip())} may be one number with a "
+        "decimal comma, or two numbers. Pass",
+        ("decimal", ","),
+        ("delimiter", ","),
+    )
 
 
 def _head(text: str, options: Options) -> list[str]:
@@ -94,6 +115,7 @@ def _layout(lines: Sequence[str], dialect: Dialect) -> Layout:
     layout = find_layout(rows, dialect.source, dialect.options, dialect.headings)
     usual = [row for row in layout.data if row.values == layout.values]
     numbered = [row.cells[0] for row in usual[:3]] in (["0", "1", "2"], ["1", "2", "3"])
+    numbered = numbered and layout.values[:2] == (0, 1)
     if numbered and dialect.delimiter == SPACES and not layout.headings:
         # R and pandas print the rows' numbers with no heading above them.
         def after_index(row: Row, count: int) -> list[str] | None:
@@ -286,7 +308,9 @@ class _Reader:
         if rows[-1].line != self.tail[-1].line or len(rows[-1].cells) != self.layout.values[-1] + 1:
             return
         *usual, last = (_format(row.cells[-1]) for row in rows)
-        if len(set(usual)) == 1 and last != usual[0] and usual[0].startswith(last):
+        # Numbers that never end in a zero may have been written as briefly as possible.
+        padded = any(row.cells[-1].endswith("0") for row in rows[:-1]) or len(rows) > _LONG_RUN
+        if padded and len(set(usual)) == 1 and last != usual[0] and usual[0].startswith(last):
             raise ReadError(
                 f"{self.dialect.source}, line {rows[-1].line}, column "
                 f"{self._name(self.layout.values[-1])}: {quoted(rows[-1].cells[-1])} has fewer "

@@ -20,9 +20,11 @@ _TIME = re.compile(
     rf"(?=\S)(?:(?P<date>{DATE})(?:[T_]|,? +|$))?"
     r"(?:(?P<first>\d{1,6}):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d|60))?"
     r"(?:[.,:](?P<fraction>\d{1,9}))? ?(?P<half>[AP]M)?"
-    r" ?(?:Z|UTC|GMT)?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?",
+    r" ?(?P<place>Z|UTC|[A-Z]{2,3}T)?(?P<zone>[+-]\d\d(?::?\d\d)?)?)?",
     re.IGNORECASE | re.ASCII,
 )
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? ", re.IGNORECASE)
+_YEAR_LAST = re.compile(r"^(\w{3} \d\d?) (\d\d:\S+(?: [A-Z]+)?) (\d{4})$")  # as `date` prints it
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 _SHORTEST_ISO = len("2024-01-31 12:00")
 # Each date is reduced to three fields with slashes between them. Dots mean that the day is first.
@@ -48,7 +50,10 @@ class Moments(NamedTuple):
 
 
 def _match(cell: str) -> re.Match[str] | None:
-    return _TIME.fullmatch(cell.strip().replace("\u202f", " ").replace("\xa0", " "))
+    cell = " ".join(cell.split())
+    if cell[:1].isalpha():
+        cell = _YEAR_LAST.sub(r"\1 \3 \2", _WEEKDAY.sub("", cell))
+    return _TIME.fullmatch(cell)
 
 
 def time_kind(cell: str) -> str | None:
@@ -62,15 +67,18 @@ def seconds(cells: Sequence[str | None], times: str | None) -> np.ndarray:
     """Seconds since the earliest of `cells`, with NaN for None."""
     dates: list[str | None] = [None] * len(cells)
     clock = np.full(len(cells), np.nan)
-    dated = None
+    dated = place = None
     for row, cell in enumerate(cells):
         if cell is None:
             continue
         found = _match(cell)
         if found and dated is None:
-            dated = bool(found["date"])
+            dated, place = bool(found["date"]), found["place"]
         if not found or bool(found["date"]) != dated or not (dated or found["first"]):
             raise not_a_time(row, cell)
+        if found["place"] != place and found["first"] and not found["zone"]:
+            problem = f"{quoted(cell)} changes the time zone. Write zones as offsets, like +02:00."
+            raise CellError(row, problem)
         dates[row], clock[row] = found["date"], _clock(found, row, times)
     if not dated:
         return Moments(_midnights_passed(clock), clock).elapsed()
@@ -103,7 +111,7 @@ def iso_timestamps(cells: np.ndarray) -> np.ndarray | None:
 
 def _clock(found: re.Match[str], row: int, times: str | None) -> float:
     """Seconds into the day, less the zone's offset."""
-    date, first, second, third, fraction, half, zone = found.groups()
+    date, first, second, third, fraction, half, _, zone = found.groups()
     if first is None:
         return 0.0
     if third is None and not (date or half or zone):
