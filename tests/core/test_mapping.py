@@ -1,5 +1,8 @@
 """`vmap` and `map` give what a Python loop over the items gives."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from support import assert_close, pond
@@ -58,3 +61,18 @@ def test_bad_batches_and_side_effects_are_refused(way):
         way(lambda x: x + ws.random.normal(), np.ones(2))
     with pytest.raises(IndexError, match="Index 7"):
         way(lambda i: ws.ones(3)[i], np.array([0, 7, 1]))
+
+
+def test_a_gradient_through_a_map_frees_its_tape_without_the_cycle_collector():
+    seen = []
+
+    def loss(x):
+        seen.append(weakref.ref((y := ws.sin(x))._data))
+        return ws.sum(y * ws.sum(ws.map(lambda row: row * x[0], x[:2])))
+
+    gc.disable()
+    try:
+        ws.grad(loss)(np.ones(9))
+        assert seen[0]() is None
+    finally:
+        gc.enable()

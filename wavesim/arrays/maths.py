@@ -57,7 +57,7 @@ def _refusal(name: str) -> Callable[..., Tensor]:
 _ORDERED = ("maximum", "minimum", "less", "less_equal", "greater", "greater_equal")
 _OF_COMPLEX: dict[str, Callable[..., Tensor]] = {
     "abs": lambda z: _run(MAGNITUDE, [z], False),
-    "sign": lambda z: z / where(z == 0, 1, abs(z)),
+    "sign": lambda z: z / FUNCTIONS["where"](z == 0, 1, _run(MAGNITUDE, [z], False)),
     **{name: _refusal(name) for name in _ORDERED},
 }
 

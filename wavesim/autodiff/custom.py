@@ -61,7 +61,7 @@ class _Call:
                 f"A custom gradient must give one result for each of {len(arguments)} positional "
                 "arguments, with None for one that has no gradient."
             )
-        leaves = []
+        leaves: list[Any] = []
         for structure, part in zip(arguments, found, strict=True):
             blank = [None] * len(tree.paths(structure))
             leaves += blank if part is None else tree.flatten_like(structure, part, "A gradient")

@@ -29,7 +29,6 @@ class Trace:
     def __init__(self, *, limited: bool = False) -> None:
         self._limited = limited  # Whether it records the user's code, which may unroll without end.
         self.parent = state.trace
-        self.root: Trace = self if self.parent is None else self.parent.root
         self.open = False
         self.captures: dict[Value, Tensor] = {}
         self._captured: dict[int, Value] = {}
@@ -46,6 +45,10 @@ class Trace:
         # Captures that the function took to be constants, which no gradient may need to reach.
         self.frozen: list[Tensor] = []
 
+    @property
+    def root(self) -> "Trace":
+        return self if self.parent is None else self.parent.root
+
     def __enter__(self) -> "Trace":
         self._hidden = state.observers
         state.trace, state.observers, self.open = self, (), True
@@ -53,6 +56,7 @@ class Trace:
 
     def __exit__(self, *exception: object) -> None:
         state.trace, state.observers, self.open = self.parent, self._hidden, False
+        self._hidden = ()  # Its tensors may outlive it, and must not keep a whole tape alive.
         self._nodes.clear()
         self.made_variables |= bool(self.created)
         if self.parent is not None:
@@ -141,8 +145,8 @@ def back_in(outer: Trace | None) -> Iterator[None]:
     """Step out to a trace around the current one, or to eager code, and its derivatives."""
     inner = state.trace, state.observers
     try:
-        while state.trace is not outer and state.trace is not None:
-            state.trace, state.observers = state.trace.parent, state.trace._hidden
+        while (trace := state.trace) is not outer and trace is not None:
+            state.trace, state.observers = trace.parent, trace._hidden
         yield
     finally:
         state.trace, state.observers = inner

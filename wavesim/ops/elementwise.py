@@ -189,7 +189,7 @@ AND = Elementwise("bitwise_and", np.bitwise_and, "{0} & {1}")
 COMPLEX = Elementwise("complex", _joined, "", _same, lambda g, *_: 1j * g,
                       gives=lambda dtype: dtypes.common(dtype, complex))
 IMAG = Elementwise("imag", np.imag, "", lambda g, *_: -1j * g, gives=dtypes.real_part)
-CONJ = Elementwise("conj", np.conj, "", lambda g, *_: apply(CONJ, g))
+CONJ: Elementwise = Elementwise("conj", np.conj, "", lambda g, *_: apply(CONJ, g))
 MAGNITUDE = Elementwise("magnitude", np.abs, "",
                         _slope(lambda r, z: apply(CONJ, z) / where(r == 0, 1, r)),
                         gives=dtypes.real_part)

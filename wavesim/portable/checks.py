@@ -1,4 +1,4 @@
-"""Checking a saved use of an op. Kernels trust their graph to be as the array functions build it."""
+"""Checking a saved use of an op. Kernels trust a graph to be as array functions build it."""
 
 import re
 from collections.abc import Callable, Sequence

@@ -82,8 +82,8 @@ def save_function(
 
     inputs = []
     for leaf in leaves:
-        place = next(places) if is_run_time(leaf) else None
-        inputs.append(["pinned", leaf] if place in traced.pinned else described(leaf, place))
+        among = next(places) if is_run_time(leaf) else None
+        inputs.append(["pinned", leaf] if among in traced.pinned else described(leaf, among))
     weak = dict(traced.results)
     results = [
         described(leaf, place if place in weak else None, weak.get(place, False))
@@ -154,7 +154,7 @@ class LoadedFunction:
 
         def run(arguments: dict[str, Any]) -> Any:
             leaves = tree.flatten_like(structure, arguments, "The call")
-            cells, tensors = list(variables), []
+            cells, tensors = list(variables), list[Tensor]()
             for leaf, name, (kind, value) in zip(leaves, paths, inputs, strict=True):
                 name = name.replace("]", "", 1)
                 if kind == "variable":
