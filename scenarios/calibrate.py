@@ -77,7 +77,9 @@ def calibrate(log: Log, length: float) -> ws.fitting.FitResult:
         "room": float(np.nanmin(log.temperature)),
     }
     model = functools.partial(beyond_first_sensor, log, length)
-    return ws.fit(model, parameters, observed=log.temperature[:, 1:], time_axis=0)
+    return ws.fit(
+        model, parameters, observed=log.temperature[:, 1:], time_axis=0, derivatives="exact"
+    )
 
 
 def write_simulated_log(path: Path, length: float, seed: int) -> None:

@@ -79,7 +79,7 @@ def calibrate(log: Log) -> ws.fitting.FitResult:
         "rest": np.nanmin(log.temperature, axis=0),
     }
     model = functools.partial(temperatures, log)
-    return ws.fit(model, parameters, observed=log.temperature, time_axis=0)
+    return ws.fit(model, parameters, observed=log.temperature, time_axis=0, derivatives="exact")
 
 
 def draw(path: Path, log: Log, fitted: np.ndarray) -> None:
