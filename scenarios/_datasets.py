@@ -13,6 +13,7 @@ _MARMOUSI_SHAPE = (601, 221)
 _MONAI_SIZE = (5.488, 3.402)  # m
 _MONAI_DEPTH = 0.135  # m, at the paddle
 _ESRI_HEADER = 1000  # characters at most
+_MOST_STEPS = 20_000_000
 _SECONDS = {"": 1, "s": 1, "sec": 1, "second": 1, "ms": 1e-3, "min": 60, "minute": 60}
 _SECONDS |= {"h": 3600, "hr": 3600, "hour": 3600}
 
@@ -132,6 +133,15 @@ def log_times(table: Table) -> np.ndarray:
     if len(times) < 10:
         raise DataError(f"{table.source} has {len(times)} rows, and a fit needs 10 or more.")
     return times - times[0]
+
+
+def check_duration(duration: float, dt: float) -> None:
+    """Refuse a log that would take hours to fit, which mostly means times in the wrong unit."""
+    if duration > _MOST_STEPS * dt:
+        raise DataError(
+            f"A log of {duration:g} s takes over {_MOST_STEPS:,} steps of {dt:.2g} s. Check the "
+            "units of times and lengths, or fit a shorter part of it."
+        )
 
 
 def readings(table: Table, key: str | int) -> np.ndarray:

@@ -21,7 +21,6 @@ from wavesim.scenarios import _datasets
 
 CELLS = 60
 FASTEST = 2e-4  # m²/s, which is above silver's diffusivity and sets the time step
-MOST_STEPS = 20_000_000
 MILLIMETRES = {"mm": 1, "cm": 10, "m": 1000}
 
 # The simulated rod is aluminium.
@@ -51,11 +50,7 @@ def rod(
     """The temperatures as (time, position), with the first end held at `heated`."""
     grid = pde.Grid(CELLS, bounds=[ends], boundary={"x-": pde.Dirichlet(heated)})
     dt = 0.4 * ((ends[1] - ends[0]) / CELLS) ** 2 / FASTEST
-    if times[-1] > MOST_STEPS * dt:
-        raise _datasets.DataError(
-            f"{times[-1]:g} s on a rod of {ends[1]:g} m takes over {MOST_STEPS:,} steps. Check the "
-            "unit of the times and --length, or fit a shorter part of the log."
-        )
+    _datasets.check_duration(times[-1], dt)
     heat = pde.Diffusion(grid, diffusivity=diffusivity, damping=cooling, source=cooling * room)
     record = {"sensors": pde.Probes("u", at=positions, times=times)}
     simulation = pde.Simulation(heat, dt=dt, record=record)

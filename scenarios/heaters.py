@@ -53,6 +53,7 @@ def temperatures(log: Log, *, gain: Any, cooling: Any, coupling: Any, lag: Any, 
         lag: The time that a sensor takes to follow its heater, in s.
         rest: What each sensor reads with the rig cold, in °C.
     """
+    _datasets.check_duration(log.times[-1], DT)
     power = pde.Tabulated(log.times, log.power, interpolation="previous")
 
     def rates(t: Any, state: dict[str, Any]) -> dict[str, Any]:

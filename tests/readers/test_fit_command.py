@@ -78,7 +78,7 @@ def test_a_formula_means_what_it_does_in_numpy(text, expected):
 
 @pytest.mark.parametrize("name", sorted(FUNCTIONS.keys() - {"min", "max", "where"}))
 def test_each_function_is_numpys(name):
-    arguments = [1.5 if name == "acosh" else 0.4, 2.0][: FUNCTIONS[name].count]
+    arguments = [1.5 if name == "acosh" else 0.4, 2.0][: FUNCTIONS[name].arity]
     found = parse_expression(f"{name}({', '.join(map(str, arguments))})")({})
     assert found.item() == pytest.approx(getattr(np, name)(*arguments), rel=1e-14)
 

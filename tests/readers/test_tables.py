@@ -163,7 +163,9 @@ def test_a_name_that_fits_two_columns_is_refused(read):
 
 
 def test_gaps_are_nan(read):
-    table = read("t,y\n0,\n1,NaN\n2,n/a\n3,-\n4,-9999.0\n5,OPEN\n6,7\n", missing=[-9999, "OPEN"])
+    table = read(
+        "t,y\n0,\n1,NaN\n2,n/a\n3,-\n4,-9999.0\n5,OPEN\n6,7\n", missing=[-9999, "OPEN", "1,234.5"]
+    )
     np.testing.assert_array_equal(table["y"], [np.nan] * 6 + [7])
 
 

@@ -20,10 +20,10 @@ class FormulaError(WavesimError, ValueError):
 
 
 class Call(NamedTuple):
-    """A function of the last `count` values."""
+    """A function of the last `arity` values."""
 
     function: Callable[..., Any]
-    count: int
+    arity: int
 
 
 def _indicator(comparison: Callable[..., Any]) -> Call:
@@ -91,7 +91,7 @@ class Expression(NamedTuple):
         stack: list[Any] = []
         for step in self.steps:
             if isinstance(step, Call):
-                stack[-step.count :] = [step.function(*stack[-step.count :])]
+                stack[-step.arity :] = [step.function(*stack[-step.arity :])]
             else:
                 stack.append(values[step] if isinstance(step, str) else step)
         return ws.asarray(stack[0])
@@ -261,7 +261,7 @@ class _Parser:
             self._expression(0, depth + 1)
             count += 1
         self._expect(closer)
-        if count != (needed := FUNCTIONS[name].count):
+        if count != (needed := FUNCTIONS[name].arity):
             raise self._error(
                 token, f"{name} takes {needed} argument{'s' * (needed > 1)}, not {count}"
             )

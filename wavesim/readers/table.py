@@ -10,7 +10,7 @@ import numpy as np
 from wavesim.readers.columns import TIME_KINDS, Column
 from wavesim.readers.errors import CellError, MissingColumnError, ReadError, quoted
 from wavesim.readers.names import matches
-from wavesim.readers.numbers import is_number
+from wavesim.readers.numbers import is_number, number
 
 _LISTED = 12
 
@@ -149,7 +149,9 @@ class Table:
             else:
                 values = column.numbers(self._table_mark)
                 for gap in filter(is_number, column.options.missing):
-                    values = np.where(values == float(gap.replace(",", ".")), np.nan, values)
+                    point = number(gap, ".")
+                    marker = number(gap, ",") if point is None else point
+                    values = np.where(values == marker, np.nan, values)
                 self._numbers[index] = values
         return self._numbers[index]
 
