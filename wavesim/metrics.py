@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import wavesim as ws
+from wavesim.arrays.conversion import asarray
+from wavesim.core.deferring import deferrable
 from wavesim.errors import ShapeError
 from wavesim.optimizers import TrainingError
 from wavesim.rewriting import with_loops
@@ -32,7 +34,7 @@ def snake_case(name: str) -> str:
 
 def paired(y_true: Any, y_pred: Any) -> tuple[ws.Tensor, ws.Tensor]:
     """Targets and predictions as floats of one dtype, which must have the very same shape."""
-    y_true, y_pred = ws.asarray(y_true), ws.asarray(y_pred)
+    y_true, y_pred = asarray(y_true), asarray(y_pred)
     if y_true.shape != y_pred.shape:
         raise ShapeError(
             f"The targets have shape {y_true.shape} and the predictions {y_pred.shape}. They must "
@@ -45,7 +47,7 @@ def paired(y_true: Any, y_pred: Any) -> tuple[ws.Tensor, ws.Tensor]:
 
 def class_numbers(y_true: Any, scores: ws.Tensor) -> ws.Tensor:
     """The labels, checked to be one class number for each row of `scores`."""
-    labels = ws.asarray(y_true)
+    labels = asarray(y_true)
     if not scores.ndim or labels.shape not in (scores.shape[:-1], (*scores.shape[:-1], 1)):
         raise ShapeError(
             f"Scores of shape {scores.shape} need class numbers of shape {scores.shape[:-1]}, not "
@@ -73,7 +75,7 @@ def expect(values: ws.Tensor, valid: ws.Tensor, message: str) -> ws.Tensor:
 
 def weights_for(values: ws.Tensor, sample_weight: Any) -> ws.Tensor:
     """`sample_weight` spread over `values`, whose leading axes it must match."""
-    weights = ws.asarray(sample_weight, values.dtype)
+    weights = asarray(sample_weight, values.dtype)
     if weights.shape == (*values.shape, 1):
         return weights[..., 0]
     if weights.shape != values.shape[: weights.ndim]:
@@ -97,7 +99,7 @@ class Metric:
         self.variables.append(ws.Variable(ws.zeros(shape), name=name, trainable=False))
         return self.variables[-1]
 
-    def update_state(self, *arguments: Any, **options: Any) -> None:
+    def update_state(self, *arguments: Any, **options: Any) -> Any:
         """Take one more batch into account."""
         raise NotImplementedError
 
@@ -110,7 +112,10 @@ class Metric:
         for variable in self.variables:
             variable.assign(ws.zeros_like(variable))
 
+    @deferrable
     def __call__(self, *arguments: Any, **options: Any) -> ws.Tensor:
+        for variable in self.variables:
+            variable.read()  # In a Graph, this makes the update and its result one node.
         with_loops(self.update_state)(*arguments, **options)
         return with_loops(self.result)()
 
@@ -122,18 +127,19 @@ class Sum(Metric):
         super().__init__(name)
         self.total, self.count = self.add_weight("total"), self.add_weight("count")
 
+    @deferrable
     def update_state(self, values: Any, sample_weight: Any = None) -> None:
-        values = ws.asarray(values, ws.float64)
+        earlier, values = self.total.read(), asarray(values, ws.float64)
         if sample_weight is None:
             total, count = values.sum(), values.size
         else:
             weights = weights_for(values, sample_weight)
             total, count = (weights * values).sum(), weights.sum()
-        self.total.assign_add(ws.stop_gradient(total))
+        self.total.assign(earlier + ws.stop_gradient(total))
         self.count.assign_add(ws.stop_gradient(count))
 
     def result(self) -> ws.Tensor:
-        return self.total.read()
+        return ws.asarray(self.total)
 
 
 class Mean(Sum):
@@ -149,8 +155,9 @@ class _Comparison(Mean):
     def score(self, y_true: Any, y_pred: Any) -> ws.Tensor:
         raise NotImplementedError
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
-        super().update_state(self.score(y_true, y_pred), sample_weight)
+    @deferrable
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:  # type: ignore[override]
+        return super().update_state(self.score(y_true, y_pred), sample_weight)
 
 
 class MeanMetricWrapper(_Comparison):
@@ -161,8 +168,8 @@ class MeanMetricWrapper(_Comparison):
         self.fn = fn
 
     def score(self, y_true: Any, y_pred: Any) -> ws.Tensor:
-        y_pred = ws.asarray(y_pred)
-        values = ws.asarray(with_loops(self.fn)(y_true, y_pred))
+        y_pred = asarray(y_pred)
+        values = asarray(with_loops(self.fn)(y_true, y_pred))
         # A batch's one value counts once for each example, so that a short batch counts less.
         return values if values.shape else ws.broadcast_to(values, y_pred.shape[:1])
 
@@ -199,7 +206,7 @@ class SparseCategoricalAccuracy(_Comparison):
     """How often the highest score is that of the class numbered by the target."""
 
     def score(self, y_true: Any, y_pred: Any) -> ws.Tensor:
-        scores = ws.asarray(y_pred)
+        scores = asarray(y_pred)
         return class_numbers(y_true, scores) == scores.argmax(-1)
 
 
@@ -231,12 +238,13 @@ class BinaryAccuracy(_Comparison):
 class Precision(BinaryAccuracy):
     """The share of the predictions above `threshold` whose target is 1."""
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
+    @deferrable
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:  # type: ignore[override]
         hits, counted = self.verdicts(y_true, y_pred)
         weights = ws.astype(counted, ws.float64)
         if sample_weight is not None:
             weights = weights * weights_for(weights, sample_weight)
-        Sum.update_state(self, hits, weights)
+        return Sum.update_state(self, hits, weights)
 
 
 class Recall(Precision):

@@ -13,6 +13,7 @@ import numpy as np
 from wavesim.arrays.conversion import asarray, astype
 from wavesim.arrays.maths import clip, cos, maximum, minimum, sqrt, square, where
 from wavesim.core import dtypes
+from wavesim.core.deferring import deferrable
 from wavesim.core.tensor import Tensor
 from wavesim.core.variable import Variable
 from wavesim.errors import DTypeError, ShapeError, WavesimError
@@ -52,7 +53,8 @@ def _not_negative(name: str, value: Any) -> Any:
     return value
 
 
-def clip_by_global_norm(tensors: Iterable[Any], clip_norm: Any) -> tuple[list[Tensor], Tensor]:
+@deferrable
+def clip_by_global_norm(tensors: Sequence[Any], clip_norm: Any) -> tuple[list[Tensor], Tensor]:
     """`tensors` scaled together so that their joint norm is at most `clip_norm`, and that norm."""
     given = [asarray(tensor) for tensor in tensors]
     norm = sqrt(sum(_power(x).sum() for x in given))
@@ -120,22 +122,25 @@ class Optimizer:
         """What to subtract from `variable`."""
         raise NotImplementedError
 
-    def apply_gradients(self, gradients_and_variables: Iterable[tuple[Any, Variable]]) -> None:
-        """Take one step, given `(gradient, variable)` pairs."""
-        pairs = list(gradients_and_variables)
+    def apply_gradients(self, gradients_and_variables: Iterable[tuple[Any, Variable]]) -> Any:
+        """Take one step, given `(gradient, variable)` pairs. In a `Graph`, it is a node."""
+        return self._update([*gradients_and_variables])
+
+    @deferrable
+    def _update(self, pairs: list[tuple[Any, Variable]]) -> None:
         if not pairs:
             raise TrainingError(
                 "apply_gradients got no pairs. Was the zip already used up, or is every variable "
                 "frozen or not yet built?"
             )
         gradients = self._clipped([_checked(*pair) for pair in pairs])
-        rate = asarray(self.learning_rate)
+        rate, count = asarray(self.learning_rate), self.iterations.read()
         for gradient, (_, variable) in zip(gradients, pairs, strict=True):
             step = self.step(gradient, variable, rate)
             if self.weight_decay:
                 step = step + rate * self.weight_decay * variable
             variable.assign_sub(step)
-        self.iterations.assign_add(1)
+        self.iterations.assign(count + 1)
 
     def _clipped(self, gradients: list[Tensor]) -> list[Tensor]:
         if self.clipvalue is not None:

@@ -5,8 +5,9 @@ Draw number `n` of a stream is the SplitMix64 hash of its key and `n` (Steele, L
 any number of threads.
 """
 
+import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from wavesim.arrays.conversion import ArrayLike, as_shape, asarray, astype
 from wavesim.arrays.creation import arange
 from wavesim.arrays.maths import cos, log1p, sqrt
 from wavesim.arrays.shaping import broadcast_arrays, broadcast_to
-from wavesim.core import dtypes
+from wavesim.core import dispatch, dtypes
+from wavesim.core.deferring import deferrable
 from wavesim.core.tensor import Tensor
 from wavesim.core.trace import is_tracing
 from wavesim.core.variable import Variable
@@ -24,6 +26,16 @@ from wavesim.errors import DTypeError, TracingError
 __all__ = ["Generator", "default_rng", "integers", "normal", "seed", "uniform"]
 
 _GOLDEN = 0x9E3779B97F4A7C15
+
+
+@contextlib.contextmanager
+def at_once() -> Iterator[None]:
+    """Seed or draw now, even inside a `with ws.Graph():`, where that would make a node."""
+    graph, dispatch.state.graph = dispatch.state.graph, None
+    try:
+        yield
+    finally:
+        dispatch.state.graph = graph
 
 
 class Generator:
@@ -49,12 +61,13 @@ class Generator:
     @state.setter
     def state(self, state: Mapping[str, Any]) -> None:
         key, drawn = (asarray(state[name], np.uint64) for name in ("key", "drawn"))
-        self._key.assign(key)
-        self._drawn.assign(drawn)
+        with at_once():
+            self._key.assign(key)
+            self._drawn.assign(drawn)
 
     def _bits(self, shape: tuple[int, ...]) -> Tensor:
         """Independent 64-bit integers."""
-        turn: Tensor = broadcast_to(self._drawn + 1, shape)
+        turn: Tensor = broadcast_to(self._drawn.read() + 1, shape)
         for axis, size in enumerate(shape):
             along = arange(size, dtype=np.uint64).reshape(size, *[1] * len(shape[axis + 1 :]))
             turn = turn + along * math.prod(shape[axis + 1 :])
@@ -72,6 +85,7 @@ class Generator:
         digits = np.finfo(dtype).nmant + 1
         return astype(self._bits(shape) >> (64 - digits), dtype) * 2.0**-digits
 
+    @deferrable
     def uniform(
         self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Any = None, *, dtype: Any = None
     ) -> Tensor:
@@ -79,6 +93,7 @@ class Generator:
         unit = self._unit(_shape(size, low, high), dtype)
         return astype(low + (asarray(high) - low) * unit, unit.dtype)
 
+    @deferrable
     def normal(
         self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Any = None, *, dtype: Any = None
     ) -> Tensor:
@@ -87,6 +102,7 @@ class Generator:
         radius = sqrt(-2 * log1p(-self._unit(shape, dtype)))
         return astype(loc + scale * radius * cos(math.tau * self._unit(shape, dtype)), radius.dtype)
 
+    @deferrable
     def integers(self, low: int, high: int | None = None, size: Any = None) -> Tensor:
         """Whole numbers from `low` up to `high`, which is left out, or from 0 up to `low`."""
         low, high = (0, low) if high is None else (low, high)

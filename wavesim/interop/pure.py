@@ -5,6 +5,7 @@ function closes over must stay as it was at the call.
 """
 
 import contextvars
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -118,6 +119,23 @@ class Freezer:
 
         pure = Pure(traced.graph, open, constants, contextvars.copy_context())
         return Call(pure, [foreign[id(x)] for x in chosen(inputs, open)], packed, is_current)
+
+
+def bridged(
+    function: Callable[..., Any],
+    type_of: Callable[[Any], Type | None],
+    run: Callable[[Call], Sequence[Any]],
+) -> Callable[..., Any]:
+    """`function` for a framework that can `run` a frozen call."""
+    freeze = Freezer(function, type_of)
+
+    @functools.wraps(function, updated=())
+    def op(*arguments: Any, **keywords: Any) -> Any:
+        frozen = freeze(arguments, keywords)
+        real([*chosen(frozen.pure.graph.input_types, frozen.pure.open), *frozen.pure.result_types])
+        return frozen.packed(run(frozen))
+
+    return op
 
 
 def _stand_in(type: Type) -> ws.Tensor:

@@ -1,6 +1,5 @@
 """The JAX op: a callback whose gradient is the same op on another graph."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from wavesim.autodiff.flat import chosen, spread
 from wavesim.core.graph import Type
-from wavesim.interop.pure import Freezer, InteropError, Pure, real
+from wavesim.interop.pure import InteropError, Pure, bridged
 
 
 def _apply(pure: Pure, is_current: Callable[[], bool], *inputs: Any) -> Sequence[Any]:
@@ -55,18 +54,8 @@ def _type_of(leaf: Any) -> Type | None:
         return None
     if not isinstance(leaf.dtype, np.dtype) or leaf.dtype.kind not in "biufc":
         raise InteropError(f"wavesim takes arrays in NumPy's dtypes, not {leaf.dtype}.")
-    type = Type(tuple(leaf.shape), leaf.dtype)
-    real([type])
-    return type
+    return Type(tuple(leaf.shape), leaf.dtype)
 
 
 def bridge(function: Callable[..., Any]) -> Callable[..., Any]:
-    freeze = Freezer(function, _type_of)
-
-    @functools.wraps(function, updated=())
-    def op(*arguments: Any, **keywords: Any) -> Any:
-        call = freeze(arguments, keywords)
-        real(call.pure.result_types)
-        return call.packed(_apply(call.pure, call.is_current, *call.arguments))
-
-    return op
+    return bridged(function, _type_of, lambda c: _apply(c.pure, c.is_current, *c.arguments))

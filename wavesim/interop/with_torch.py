@@ -1,6 +1,5 @@
 """The PyTorch op. Each of its derivatives is the same op on another graph."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,7 @@ import torch
 
 from wavesim.autodiff.flat import chosen, spread
 from wavesim.core.graph import Type
-from wavesim.interop.pure import Freezer, InteropError, Pure, real
+from wavesim.interop.pure import InteropError, Pure, bridged, real
 
 
 class _Op(torch.autograd.Function):
@@ -59,18 +58,8 @@ def _type_of(leaf: Any) -> Type | None:
             f"wavesim takes dense tensors on the CPU in NumPy's dtypes, not {leaf.dtype} in "
             f"{leaf.layout} on {leaf.device}. Convert with .cpu(), .to_dense() or .float()."
         )
-    type = Type(tuple(leaf.shape), np.dtype(name))
-    real([type])
-    return type
+    return Type(tuple(leaf.shape), np.dtype(name))
 
 
 def bridge(function: Callable[..., Any]) -> Callable[..., Any]:
-    freeze = Freezer(function, _type_of)
-
-    @functools.wraps(function, updated=())
-    def op(*arguments: Any, **keywords: Any) -> Any:
-        call = freeze(arguments, keywords)
-        real(call.pure.result_types)
-        return call.packed(_Op.apply(call.pure, *call.arguments))
-
-    return op
+    return bridged(function, _type_of, lambda call: _Op.apply(call.pure, *call.arguments))

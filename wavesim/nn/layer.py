@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 
 import wavesim as ws
+from wavesim.arrays.conversion import asarray
+from wavesim.core.deferring import deferrable
 from wavesim.errors import TracingError
 from wavesim.nn.initializers import initial_value
 from wavesim.nn.module import Module
 from wavesim.nn.options import count
 from wavesim.optimizers import TrainingError
+from wavesim.random import at_once
 from wavesim.rewriting import with_loops
 
 
@@ -43,7 +46,8 @@ def new_seed() -> int:
             "A layer made inside compiled code would be made anew on each call, and never learn. "
             "Make it outside, or in the __init__ or build of another layer."
         )
-    return ws.random.integers(2**62).item()
+    with at_once():
+        return ws.random.integers(2**62).item()
 
 
 @contextlib.contextmanager
@@ -161,6 +165,7 @@ class Layer(Module):
         """What the layer computes."""
         raise NotImplementedError(f"{type(self).__name__} must define call(self, inputs).")
 
+    @deferrable
     def __call__(
         self, inputs: Any, *arguments: Any, training: bool | None = None, **options: Any
     ) -> Any:
@@ -184,7 +189,7 @@ class Layer(Module):
         if type(inputs) is not ws.Tensor:
             if isinstance(inputs, list | tuple | dict) and not _only_numbers(inputs):
                 return ws.tree.map(self._converted, inputs)
-            inputs = ws.asarray(inputs)
+            inputs = asarray(inputs)
         if self._fixed_dtype and inputs.dtype.kind == "f":
             return ws.astype(inputs, self.dtype)
         return inputs

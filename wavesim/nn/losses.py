@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 
 import wavesim as ws
+from wavesim.arrays.conversion import asarray
+from wavesim.core.deferring import deferrable
+from wavesim.core.operand import Operand
 from wavesim.errors import ShapeError
 from wavesim.metrics import class_numbers, expect, paired, snake_case, weights_for
 from wavesim.nn.activations import log_softmax, logits_of, sigmoid, softmax, softplus
@@ -40,16 +43,19 @@ def _over_last_axis(values: ws.Tensor) -> ws.Tensor:
     return values.mean(-1) if values.ndim else values
 
 
+@deferrable
 def mean_squared_error(y_true: Any, y_pred: Any) -> ws.Tensor:
     """The mean over the last axis of the squared differences."""
     return _over_last_axis(ws.square(ws.subtract(*paired(y_true, y_pred))))
 
 
+@deferrable
 def mean_absolute_error(y_true: Any, y_pred: Any) -> ws.Tensor:
     """The mean over the last axis of the sizes of the differences."""
     return _over_last_axis(ws.abs(ws.subtract(*paired(y_true, y_pred))))
 
 
+@deferrable
 def huber(y_true: Any, y_pred: Any, delta: float = 1.0) -> ws.Tensor:
     """Half the squared error up to a difference of `delta`, and a straight line beyond."""
     if not delta > 0:
@@ -77,6 +83,7 @@ def _weighted(targets: ws.Tensor, logarithms: ws.Tensor) -> ws.Tensor:
     return targets * ws.where((targets == 0) & ws.isinf(logarithms), 0, logarithms)
 
 
+@deferrable
 def binary_crossentropy(y_true: Any, y_pred: Any, from_logits: bool = False) -> ws.Tensor:
     """The mean over the last axis of the cross-entropy of answers that are yes or no."""
     logits = y_pred if from_logits else logits_of(y_pred, sigmoid)
@@ -91,7 +98,7 @@ def binary_crossentropy(y_true: Any, y_pred: Any, from_logits: bool = False) -> 
 
 def _log_shares(y_pred: Any, from_logits: bool) -> ws.Tensor:
     logits = y_pred if from_logits else logits_of(y_pred, softmax)
-    scores = ws.asarray(y_pred if logits is None else logits) * 1.0
+    scores = asarray(y_pred if logits is None else logits) * 1.0
     if scores.shape[-1:] in ((), (1,)):
         raise ShapeError(
             f"Predictions of shape {scores.shape} have one class, whose loss is always zero. "
@@ -102,11 +109,13 @@ def _log_shares(y_pred: Any, from_logits: bool) -> ws.Tensor:
     return _log(_predicted(scores) / scores.sum(-1, keepdims=True))
 
 
+@deferrable
 def categorical_crossentropy(y_true: Any, y_pred: Any, from_logits: bool = False) -> ws.Tensor:
     """The cross-entropy along the last axis, against one-hot targets or probabilities."""
     return -_weighted(*paired(y_true, _log_shares(y_pred, from_logits))).sum(-1)
 
 
+@deferrable
 def sparse_categorical_crossentropy(
     y_true: Any, y_pred: Any, from_logits: bool = False
 ) -> ws.Tensor:
@@ -132,8 +141,10 @@ class Loss:
         """The loss of each example."""
         raise NotImplementedError
 
+    @deferrable
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> ws.Tensor:
-        values = ws.asarray(with_loops(self.call)(y_true, y_pred))
+        y_pred = asarray(y_pred) if isinstance(y_pred, Operand) else y_pred
+        values = asarray(with_loops(self.call)(y_true, y_pred))
         if sample_weight is not None:
             values = values * weights_for(values, sample_weight)
         return self._reduce(values)
