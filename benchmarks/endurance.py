@@ -173,16 +173,15 @@ def rainy_pond(size: int) -> tuple[pde.Simulation, dict]:
 def film(root: Path, count: int) -> tuple[float, float]:
     """The seconds and the peak MiB of a process that writes so many frames, with checkpoints."""
     simulation, initial = rainy_pond(200)
-    for name, steps in (("warm", 100), (f"{count}", 10 * count)):
-        began = time.perf_counter()
-        simulation.run(
-            initial,
-            steps=steps,
-            output=pde.Snapshots(root / f"{name}.h5", fields="u", every=10),
-            checkpoint=pde.Checkpoint(root / f"{name}.restart.h5", every=500),
-        )
-    seconds = time.perf_counter() - began
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    times = []
+    for _ in range(4):
+        with tempfile.TemporaryDirectory(dir=root) as folder:
+            output = pde.Snapshots(Path(folder, "frames.h5"), fields="u", every=10)
+            checkpoint = pde.Checkpoint(Path(folder, "restart.h5"), every=500)
+            began = time.perf_counter()
+            simulation.run(initial, steps=10 * count, output=output, checkpoint=checkpoint)
+            times.append(time.perf_counter() - began)
+    return min(times), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def scaling(root: Path, options: argparse.Namespace) -> bool:
@@ -197,6 +196,15 @@ def scaling(root: Path, options: argparse.Namespace) -> bool:
     return long / short < 11 and more / less < 1.05
 
 
+def bare_write(path: Path, count: int) -> float:
+    """The seconds that the system alone takes to put so many of the pond's frames on the disk."""
+    frame, began = np.ones((pond.SIZE, pond.SIZE), np.float32), time.perf_counter()
+    with ws.storage.atomic_path(path) as temporary, temporary.open("wb") as file:
+        for _ in range(count):
+            file.write(frame.data)
+    return time.perf_counter() - began
+
+
 def overhead(root: Path, options: argparse.Namespace) -> bool:
     """A frame each 100 steps adds under 30% to the pond."""
     simulation, initial = rainy_pond(pond.SIZE)
@@ -209,9 +217,11 @@ def overhead(root: Path, options: argparse.Namespace) -> bool:
                 began = time.perf_counter()
                 simulation.run(initial, steps=steps, **files)
                 times[name].append(time.perf_counter() - began)
-        plain, written = (min(seconds) for seconds in times.values())
+            times["bytes"].append(bare_write(root / "bytes", steps // 100 + 1))
+        plain, written, bare = (min(seconds) for seconds in times.values())
         added = written / plain - 1
         print(f"{steps:6} steps: {plain:.3f} s, and {written:.3f} s with frames ({added:+.0%})")
+        print(f"{'':14}a bare write and sync of as many bytes is {bare / plain:.0%} of the run")
         met &= added < 0.3
     return met
 

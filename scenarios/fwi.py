@@ -65,7 +65,7 @@ def disc() -> Survey:
         dt=1.5e-3,
         steps=672,
         every=4,
-        iterations={Stage(8.0, 2): 6, Stage(None, 1): 12},
+        iterations={Stage(8.0, 2): 6, Stage(None, 1): 8},
         blockiness=5e-10,
     )
 
@@ -164,7 +164,8 @@ def draw(path: Path, survey: Survey, result: inversion.StagedResult) -> None:
             descent.semilogy(done + np.arange(len(history)), history / history[0], label=label)
             done += len(history) - 1
         descent.set(title="Loss of each stage", xlabel="iteration", ylabel="share of its start")
-        descent.legend(loc="lower right", fontsize="small")
+        descent.set_ylim(top=2.5)
+        descent.legend(loc="upper center", ncols=4, fontsize="x-small")
 
 
 def main(options: argparse.Namespace) -> None:

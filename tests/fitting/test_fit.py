@@ -204,6 +204,22 @@ def test_what_has_not_converged_says_so(eager, decay):
         result = ws.fit(function, decay.start, **options)
         assert not result.converged and words in result.message
         assert result.report().startswith("Not converged")
+    # No decay is as straight as a line, so this has no minimum.
+    assert not ws.fit(decay.model, decay.start, observed=3 - decay.t).converged
+
+
+def test_a_model_that_refuses_negative_values_needs_no_bounds(eager):
+    tried = []
+
+    def residuals(a, b):  # Its valley leads below b = 0 on the way to the minimum.
+        tried.append(ws.peek(b))
+        if tried[-1] < 0:
+            raise ValueError("b must not be negative.")
+        return [2 * (b - a * a + 0.1), a - 2]
+
+    result = ws.fit(residuals, {"a": -2.0, "b": 3.9})
+    assert min(tried) < 0 and result.converged
+    assert result.values == pytest.approx({"a": 2, "b": 3.9})
 
 
 def test_gradient_descent(decay):

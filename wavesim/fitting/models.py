@@ -19,7 +19,7 @@ from wavesim.rewriting import with_loops
 from wavesim.tracing.traced import Traced
 
 _MOST_DIRECTIONS = 32
-_MOST_FUSED, _LEAST_FUSED = 8, 200_000  # Parameters and residuals.
+MOST_FUSED, LEAST_FUSED = 8, 200_000  # Parameters and residuals.
 _MEMORY = 512 << 20
 _LIVE_ARRAYS = 8  # How many of its largest arrays a function is taken to need at one time.
 
@@ -180,7 +180,7 @@ class ExactModel(Model):
 
     def products(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         size = self.space.size
-        if self._eager or self._passes > 1 or size > _MOST_FUSED or self.data.size < _LEAST_FUSED:
+        if self._eager or self._passes > 1 or size > MOST_FUSED or self.data.size < LEAST_FUSED:
             return None
         residuals, sums = self._products(*self._tensors(x), *self._directions(x, 0))
         lower = np.zeros((size + 1, size + 1))

@@ -13,11 +13,14 @@ import wavesim as ws
 from wavesim.errors import ShapeError
 from wavesim.fitting.errors import FitError, check_call
 from wavesim.fitting.least_squares import fit
+from wavesim.fitting.linearization import triangulate
+from wavesim.fitting.models import LEAST_FUSED, MOST_FUSED
 from wavesim.fitting.parameters import numbers
 from wavesim.fitting.result import FitResult, Solution
 from wavesim.rewriting import with_loops
 
 _MOST_DEGREE = 100
+_DEPENDENT = 1e-13  # The share of a column that rounding can leave when others explain it.
 
 
 def _with_gaps(y: np.ndarray, gaps: np.ndarray) -> np.ndarray:
@@ -47,27 +50,31 @@ def curve_fit(
 def _regress(
     design: np.ndarray, y: np.ndarray, shapes: dict[str, Any], options: dict[str, Any]
 ) -> FitResult:
-    """Fit the columns of `design`, whose coefficients have these names and shapes in turn."""
-    whole = np.isfinite(design).all(axis=1) & np.isfinite(y)
-    sizes = np.abs(design[whole]).max(axis=0, initial=0.0)
+    """Fit the rows of `design`, whose coefficients have these names and shapes in turn."""
+    known = np.isfinite(y)
+    upper, reach = triangulate(*((design, y) if known.all() else (design[:, known], y[known])))
+    sizes = np.abs(upper).max(axis=0)
     sizes[sizes == 0] = 1.0
-    start = np.linalg.lstsq(design[whole] / sizes, y[whole])[0] / sizes
+    start = np.linalg.lstsq(upper / sizes, reach, rcond=_DEPENDENT)[0] / sizes
     pieces = np.split(start, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1])
-    parameters = {
-        name: piece.reshape(shapes[name]) for name, piece in zip(shapes, pieces, strict=True)
-    }
+    pairs = zip(shapes, pieces, strict=True)
+    parameters = {name: piece.reshape(shapes[name]) for name, piece in pairs}
     matrix = ws.asarray(design)
+    fused = len(design) <= MOST_FUSED and len(y) >= LEAST_FUSED
 
     def model(**values: Any) -> ws.Tensor:
-        return matrix @ ws.concat([ws.ravel(values[name]) for name in shapes])
+        coefficients = ws.concat([ws.ravel(values[name]) for name in shapes])
+        if fused:
+            return sum(coefficients[i] * matrix[i] for i in range(len(design)))  # type: ignore[return-value]
+        return coefficients @ matrix
 
-    with ws.options(eager=True):  # There is nothing here that compiling would speed up.
+    with ws.options(eager=None if fused else True):  # Compiling would not speed up one product.
         return fit(model, parameters, observed=y, **options)
 
 
 def _rows(x: Any, y: Any, most_axes: int) -> tuple[np.ndarray, np.ndarray]:
     """`x` as float64 columns, and `y` with NaN wherever a row of them has it."""
-    x, y = numbers(x, "x").astype(float), numbers(y, "y").astype(float)
+    x, y = np.asarray(numbers(x, "x"), float), np.asarray(numbers(y, "y"), float)
     if y.ndim != 1 or not 1 <= x.ndim <= most_axes or len(x) != len(y) or not x.size:
         wanted = "(n,)" if most_axes == 1 else "(n,) or (n, columns)"
         raise ShapeError(
@@ -95,12 +102,13 @@ def linear_fit(x: Any, y: Any, *, intercept: bool = True, **options: Any) -> Fit
     columns, y = _rows(x, y, 2)
     shapes = {"slope": ()} if np.ndim(x) == 1 else {"coefficients": (columns.shape[1],)}
     if not intercept:
-        return _regress(columns, y, shapes, options)
+        return _regress(columns.T, y, shapes, options)
     # Centred columns stay distinct from the constant, however far they are from zero.
-    whole = columns[~np.isnan(y)]
-    centres = whole.mean(axis=0) if len(whole) else np.zeros(columns.shape[1])
-    design = np.column_stack([np.ones(len(y)), columns - centres])
-    back = np.eye(design.shape[1])
+    known = ~np.isnan(y)
+    centres = (columns if known.all() else columns[known]).sum(axis=0) / max(known.sum(), 1)
+    design = np.ones((len(centres) + 1, len(y)))
+    np.subtract(columns.T, centres[:, None], out=design[1:])
+    back = np.eye(len(design))
     back[0, 1:] = -centres
     return _in_terms_of(back, _regress(design, y, {"intercept": ()} | shapes, options))
 
@@ -118,11 +126,14 @@ def polynomial_fit(x: Any, y: Any, degree: int, **options: Any) -> FitResult:
             f"The degree must be a whole number from 0 to {_MOST_DEGREE}, and below the {count} "
             f"points, not {degree!r}."
         )
-    low, high = x[~np.isnan(y)].min(), x[~np.isnan(y)].max()
+    low, high = (
+        x.min(where=~np.isnan(y), initial=np.inf),
+        x.max(where=~np.isnan(y), initial=-np.inf),
+    )
     centre, half = (low + high) / 2, (high - low) / 2 or abs(low) or 1.0
     back = np.zeros((degree + 1, degree + 1))
     for order in range(degree + 1):
         powers = Chebyshev.basis(order)(Polynomial([-centre / half, 1 / half])).coef
         back[: len(powers), order] = powers
-    design = chebyshev.chebvander((x - centre) / half, degree)
+    design = chebyshev.chebvander((x - centre) / half, degree).T
     return _in_terms_of(back, _regress(design, y, {"coefficients": (degree + 1,)}, options))

@@ -16,6 +16,7 @@ from wavesim.fitting.objective import Objective
 # No one shape of trust region suits every poor start, so a search that fails gets another.
 _BY_EFFECT = (False, True)
 _STEPS_PER_ATTEMPT, _HARDLY = 2000, 0.95
+_RUNAWAY = 1e3  # Growth in the model's terms, beyond both their start and the residuals there.
 _MOST_THRESHOLDS, _THRESHOLD_CHANGE = 200, 1e-4
 
 
@@ -160,6 +161,10 @@ class Solver:
                     "it belongs. Check that the model uses it, or try another start"
                 )
         if (view := trust_region.settled(here, self._tolerance)) is not None:
+            first = self._first
+            terms = _RUNAWAY * (first.rounding + first.precision * first.norm)
+            if view.rank < space.size and view.rounding > terms:
+                return view, "parameters ran off to cancel each other. Try another start, or bounds"
             return view, ""
         distance = f"about {here.gain / here.sigma:.2g} standard errors short of a minimum"
         if self._journal.halt:

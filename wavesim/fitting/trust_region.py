@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -66,15 +67,24 @@ class TrustRegion:
         record: Callable[[Linearization], bool],
     ) -> None:
         self._problem, self.here, self._tolerance, self._record = problem, here, tolerance, record
-        self._halted = False
+        self._halted, self._remaining = False, 0
+        self._fences: Any = (
+            None  # The bounds, with those that failures suggest, while it learns them.
+        )
 
     def run(self, *, by_effect: bool, steps: int) -> Linearization:
         """Take up to so many steps, in a region that is round in each parameter's share of its
         size, or else in its effect on the residuals.
         """
-        if not self._is_near():
-            with contextlib.suppress(_Ended):
-                self._descend(by_effect, steps)
+        space = self._problem.space
+        self._remaining, self._fences = steps, (space.lower, space.upper)
+        fences: Any = None
+        while fences is not self._fences:
+            fences = self._fences
+            self._descend(by_effect, fences)
+        self._fences = None
+        if fences[0] is not space.lower:  # The blame may have been wrong.
+            self._descend(by_effect, (space.lower, space.upper))
         for _ in range(_MOST_POLISHES):
             if self._halted or not self._polish():
                 break
@@ -88,43 +98,61 @@ class TrustRegion:
         self.here = trial
         self._halted = self._record(trial)
 
-    def _descend(self, by_effect: bool, steps: int) -> None:
+    def _descend(self, by_effect: bool, limits: tuple[np.ndarray, np.ndarray]) -> None:
+        if self._halted or not self._remaining or self._is_near():
+            return
         space = self._problem.space
         origin, unit, scale = self.here.x, self.here.norm, scales(self.here)
         axis = np.eye(1, space.size + 1)[0]
         trials: list[Linearization | None] = []  # The last one, which SciPy may go on to accept.
-        remaining = steps
 
         def values(z: np.ndarray) -> np.ndarray:
-            x = space.rounded(origin + (z - 1) * scale)
+            x = space.rounded(np.clip(origin + (z - 1) * scale, *limits))
             norm, trial = self._try(x) if trials else (unit, self.here)
             trials[:] = [trial]
             return axis * (norm / unit) if norm < math.inf else axis + math.inf
 
         def jacobian(z: np.ndarray) -> np.ndarray:
-            nonlocal remaining
             if trials[0] is not None and trials[0] is not self.here:
                 self._accept(trials[0])
-                remaining -= 1
-                if self._halted or not remaining or self._is_near():
+                self._remaining -= 1
+                if self._halted or not self._remaining or self._is_near():
                     raise _Ended
             return self.here.rotated() / unit * scale
 
         # Starting from ones makes the first region as large as the scales.
-        bounds = [(bound - origin) / scale + 1 for bound in (space.lower, space.upper)]
+        bounds = [(bound - origin) / scale + 1 for bound in limits]
         bounds[1] = np.maximum(bounds[1], np.nextafter(bounds[0], math.inf))
-        optimize.least_squares(
-            values,
-            np.ones(space.size),
-            jacobian,
-            bounds,
-            method="trf",
-            x_scale="jac" if by_effect else 1.0,
-            ftol=None,
-            xtol=1e-15,
-            gtol=None,
-            max_nfev=_TRIALS_PER_STEP * steps,
-        )
+        with contextlib.suppress(_Ended):
+            optimize.least_squares(
+                values,
+                np.ones(space.size),
+                jacobian,
+                bounds,
+                method="trf",
+                x_scale="jac" if by_effect else 1.0,
+                ftol=None,
+                xtol=1e-15,
+                gtol=None,
+                max_nfev=_TRIALS_PER_STEP * self._remaining,
+            )
+
+    def _fence(self, failed: np.ndarray) -> None:
+        """Start again with a bound at zero for each value whose sign changed in a failed trial.
+
+        Many models refuse a negative value. Merely shorter steps would all still point across
+        zero, and the search would come to rest against it.
+        """
+        space, x = self._problem.space, self.here.x
+        signed = space.magnitudes(np.zeros(space.size)) == 0  # Not a logarithm.
+        if self._fences is None:
+            return
+        lower, upper = self._fences
+        down = signed & (x >= 0) & (failed < 0) & (upper > 0)
+        up = signed & (x < 0) & (failed > 0)
+        if (down | up).any():
+            self._fences = np.where(down, 0.0, lower), np.where(up, 0.0, upper)
+            raise _Ended
 
     def _try(self, x: np.ndarray) -> tuple[float, Linearization | None]:
         """The norm at `x`, and the problem there if it may be accepted."""
@@ -136,6 +164,8 @@ class TrustRegion:
         if together or (norm := problem.norm(x)) < here.norm:
             trial = problem.at(x)
             norm = math.inf if trial is None else trial.norm
+        if norm == math.inf:
+            self._fence(x)
         if norm >= here.norm and _is_lost_in_rounding(here):
             raise _Ended
         return norm, trial
