@@ -1,6 +1,7 @@
 """Each page's Python blocks run, from top to bottom, in a process of their own."""
 
 import re
+import types
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_public_names_have_docstrings():
-    modules = [ws, ws.solvers, ws.plot, ws.storage, ws.optimizers, ws.random, ws.tree]
+    members = [getattr(ws, name) for name in ws.__all__]
+    modules = [ws, *(item for item in members if isinstance(item, types.ModuleType))]
+    assert {ws.solvers, ws.nn, ws.plot, ws.inversion} <= set(modules)
     named = [(name, getattr(module, name)) for module in modules for name in module.__all__]
     assert [name for name, item in named if callable(item) and not item.__doc__] == []

@@ -20,6 +20,7 @@ ArrayLike = Any  # A tensor, variable, NumPy array, number, or nested list of th
 Axes = int | Sequence[int] | None
 F = TypeVar("F", bound=Callable[..., Any])
 _COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
+_WEAK = {float, int, complex}
 _NUMBERS = {float: dtypes.FLOAT, int: dtypes.INT, bool: dtypes.BOOL, complex: np.dtype(complex)}
 
 
@@ -51,6 +52,8 @@ def asarray(
     x: ArrayLike, dtype: Any = None, *, device: str | None = None, copy: bool | None = None
 ) -> Tensor:
     """A tensor with the values of `x`. Arrays are copied, so later edits to them do not show."""
+    if type(x) is Tensor and dtype is device is None:
+        return x
     if device not in (None, "cpu"):
         raise ValueError(f"There is no device {device!r}: this version runs on 'cpu'.")
     if isinstance(x, Operand):
@@ -125,20 +128,25 @@ def promote(items: Iterable[ArrayLike], function: Any = None) -> tuple[list[Tens
     kinds: list[dtypes.Kind] = []
     weak = True
     for item in items:
-        if type(item) is float or type(item) is int or type(item) is complex:
-            kinds.append(type(item))
-        else:
-            if type(item) is np.ndarray and function is not None and is_plain():
+        kind: Any = type(item)
+        if kind not in _WEAK:
+            if kind is np.ndarray and function is not None and is_plain():
                 item = Tensor(numeric_array(item, copy=False))  # Nothing will keep it.
-            elif type(item) is not Tensor:
-                item = asarray(item)
-            kinds.append(dtypes.kind_of(item))
+            elif kind is not Tensor:
+                item = item.read() if isinstance(item, Operand) else asarray(item)
+            kind = dtypes.kind_of(item) if item.weak else item.dtype
             weak = weak and item.weak
+        kinds.append(kind)
         operands.append(item)
     dtype = dtypes.common(*kinds) if function is None else dtypes.computed_in(function, *kinds)
-    if dtype.kind in "iu" and function in _COMPARISONS and int in kinds:
+    if function in _COMPARISONS and dtype.kind in "iu" and int in kinds:
         dtype = dtypes.INT if dtype.itemsize < 8 else dtype  # The number need not fit the array.
-    return [convert(x, dtype) if type(x) is Tensor else scalar(x, dtype) for x in operands], weak
+    for place, x in enumerate(operands):
+        if type(x) is not Tensor:
+            operands[place] = scalar(x, dtype)
+        elif x.dtype is not dtype:
+            operands[place] = convert(x, dtype)
+    return operands, weak
 
 
 def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
@@ -152,6 +160,8 @@ def broadcast_shapes(name: str, *shapes: Shape) -> Shape:
 
 
 def as_shape(shape: int | Iterable[int]) -> Shape:
+    if type(shape) is int:
+        return (shape,)
     single = not isinstance(shape, Iterable) or getattr(shape, "ndim", 1) == 0
     sizes: Any = (shape,) if single else shape
     return tuple(operator.index(size) for size in sizes)

@@ -1,7 +1,7 @@
 """Elementwise functions: the op table's rows, and those composed from them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -32,6 +32,7 @@ from wavesim.ops.elementwise import (
     convert,
 )
 
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 _LONGEST_PRODUCT = 16  # Whole powers up to this are multiplied out.
 
 
@@ -39,7 +40,7 @@ class ArrayFunction(Protocol):
     def __call__(self, *operands: ArrayLike) -> Tensor: ...
 
 
-def _run(op: Elementwise, tensors: list[Tensor], weak: bool) -> Tensor:
+def _run(op: Elementwise, tensors: Sequence[Tensor], weak: bool) -> Tensor:
     try:
         (result,) = bind(op, tensors, {})
     except ValueError:
@@ -65,10 +66,17 @@ _OF_COMPLEX: dict[str, Callable[..., Tensor]] = {
 def _from_row(name: str) -> ArrayFunction:
     (op,) = [row for row in PUBLIC if row.name == name]
     ufunc: Any = op.function
+    count, unchanged = (
+        ufunc.nin,
+        {dtype for dtype in _FLOATS if f"{dtype.char}->" in str(ufunc.types)},
+    )
 
     def function(*operands: ArrayLike) -> Tensor:
-        if len(operands) != ufunc.nin:
+        if len(operands) != count:
             raise TypeError(f"{name} takes {ufunc.nin} operand(s), not {len(operands)}.")
+        x, y = operands[0], operands[-1]
+        if type(x) is Tensor is type(y) and x.dtype is y.dtype and x.dtype in unchanged:
+            return _run(op, operands, x.weak and y.weak)
         tensors, weak = promote(operands, ufunc)
         if tensors[0].dtype.kind == "c" and name in _OF_COMPLEX:
             return with_weakness(_OF_COMPLEX[name](*tensors), weak)
@@ -107,6 +115,8 @@ bitwise_left_shift, bitwise_right_shift = map(
 @array_function("power")
 def pow(x: ArrayLike, y: ArrayLike) -> Tensor:
     """`x` to the power `y`, item by item."""
+    if type(y) is int and y == 2 and type(x) is Tensor and x.dtype in _FLOATS:
+        return square(x)
     (base, exponent), weak = promote((x, y), np.power)
     if isinstance(y, int | float | np.number):
         if y == 0.5:

@@ -29,12 +29,12 @@ _WIDEST = {"b": "int64", "i": "int64", "u": "uint64"}
 
 
 def _reduce(op: Reduction, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    axes = tuple(sorted(as_axes(axis, x.ndim)))
+    axes = tuple(range(len(x.shape)) if axis is None else sorted(as_axes(axis, x.ndim)))
     if op is not SUM:
         real_only(x, op.name)
     if not axes:
         return x
-    if _count(x, axes):
+    if 0 not in x.shape or _count(x, axes):
         result = apply(op, x, axes=axes)
     elif op is SUM:
         result = zeros(op.infer([x.type], {"axes": axes})[0])
@@ -44,7 +44,7 @@ def _reduce(op: Reduction, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
 
 
 def _count(x: Tensor, axis: Axes) -> int:
-    return math.prod(x.shape[a] for a in as_axes(axis, x.ndim))
+    return math.prod(x.shape if axis is None else [x.shape[a] for a in as_axes(axis, x.ndim)])
 
 
 def _summable(x: ArrayLike, dtype: Any) -> Tensor:

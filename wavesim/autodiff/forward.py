@@ -20,7 +20,9 @@ class Tangents(Observer):
     def follows(self, tensor: Tensor) -> bool:
         return tensor._tangents is not None and self in tensor._tangents
 
-    def handle(self, op: Op, inputs: Sequence[Tensor], params: Params) -> Sequence[Tensor]:
+    def handle(
+        self, op: Op, inputs: Sequence[Tensor], params: Params, followed: list[bool]
+    ) -> Sequence[Tensor]:
         outputs, tangents = op.jvp(inputs, [self.of(tensor) for tensor in inputs], params)
         for output, tangent in zip(outputs, tangents, strict=True):
             if tangent is not None:

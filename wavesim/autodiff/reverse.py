@@ -1,7 +1,7 @@
 """Reverse mode: record the ops, then walk them backwards."""
 
+import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,8 @@ from wavesim.core.graph import Params
 from wavesim.core.op import Derivatives, Op
 from wavesim.core.tensor import Tensor
 
-
-class _Entry(NamedTuple):
-    op: Op
-    inputs: Sequence[Tensor]
-    outputs: Sequence[Tensor]
-    params: Params
+# An op, its inputs, its outputs, its parameters, and which of the inputs were followed.
+_Entry = tuple[Op, Sequence[Tensor], Sequence[Tensor], Params, list[bool]]
 
 
 class Recorder(Observer):
@@ -25,30 +21,35 @@ class Recorder(Observer):
     def __init__(self) -> None:
         self._entries: list[_Entry] = []
         self._watched: dict[int, Tensor] = {}
-        self._derived: set[int] = set()  # The entries keep these alive, so their ids are unique.
+        self._followed: set[int] = set()  # Those and the entries keep these ids from being reused.
+        self._shared: set[int] = set()
         self._memory: int | None = None
 
     def watch(self, tensor: Tensor, *, private: bool = False) -> None:
+        if not private and id(tensor) not in self._followed:
+            self._shared.add(id(tensor))
         self._watched[id(tensor)] = tensor
-        if private:
-            self._derived.add(id(tensor))
+        self._followed.add(id(tensor))
 
     def follows(self, tensor: Tensor) -> bool:
-        return id(tensor) in self._derived or id(tensor) in self._watched
+        return id(tensor) in self._followed
+
+    def among(self, tensors: Sequence[Tensor]) -> list[bool]:
+        return [*map(self._followed.__contains__, map(id, tensors))]
 
     def owns(self, tensor: Tensor) -> bool:
-        return id(tensor) in self._derived
+        return id(tensor) in self._followed and id(tensor) not in self._shared
 
-    def handle(self, op: Op, inputs: Sequence[Tensor], params: Params) -> Sequence[Tensor]:
-        followed = [*map(self.follows, inputs)]
+    def handle(
+        self, op: Op, inputs: Sequence[Tensor], params: Params, followed: list[bool]
+    ) -> Sequence[Tensor]:
         outputs = bind(op, inputs, op.recorded(params, followed))
-        reached = op.flow(followed, len(outputs), params)
-        derived = [
-            id(y) for y, on in zip(outputs, reached, strict=True) if on and y.dtype.kind in "fc"
-        ]
-        if derived:
-            self._derived.update(derived)
-            self._entries.append(_Entry(op, inputs, outputs, params))
+        known = len(self._followed)
+        for y in itertools.compress(outputs, op.flow(followed, len(outputs), params)):
+            if y.dtype.kind in "fc":
+                self._followed.add(id(y))
+        if len(self._followed) > known:
+            self._entries.append((op, inputs, outputs, params, followed))
             self._memory = settings.current.get().memory
         return outputs
 
@@ -56,43 +57,41 @@ class Recorder(Observer):
         self, targets: Sequence[Tensor], cotangents: Derivatives, sources: Sequence[Tensor]
     ) -> list[Tensor | None]:
         """The cotangent of each source; None for one that the targets do not depend on."""
+        # A budget set around the forward pass alone still means its gradient.
+        if self._memory is not None and settings.current.get().memory is None:
+            with settings.options(memory=self._memory):
+                return self.backward(targets, cotangents, sources)
         kept = set(map(id, sources))
-        entries = self._downstream_of(kept)
+        entries = self._entries[:] if kept == self._watched.keys() else self._downstream_of(kept)
         totals: dict[int, Tensor] = {}
 
         def accumulate(tensors: Sequence[Tensor], terms: Derivatives) -> None:
-            for tensor, term in zip(tensors, terms, strict=True):
+            for key, term in zip(map(id, tensors), terms, strict=True):
                 if term is not None:
-                    key = id(tensor)
                     totals[key] = totals[key] + term if key in totals else term
 
-        # A budget set around the forward pass alone still means its gradient.
-        memory = settings.current.get().memory or self._memory
-        with np.errstate(all="ignore"), settings.options(memory=memory):
+        with np.errstate(all="ignore"):
             accumulate(targets, cotangents)
-            for (op, inputs, outputs, params), wanted in reversed(entries):
-                arrived = [
-                    totals.get(key) if key in kept else totals.pop(key, None)
-                    for key in map(id, outputs)
-                ]
-                if any(cotangent is not None for cotangent in arrived):
+            for op, inputs, outputs, params, wanted in reversed(entries):
+                keys = [*map(id, outputs)]
+                if not totals.keys().isdisjoint(keys):
+                    arrived = [*map(totals.get, keys)]
+                    for key in keys:
+                        if key not in kept:
+                            totals.pop(key, None)
                     accumulate(inputs, op.vjp(inputs, outputs, arrived, wanted, params))
-        return [totals.get(id(source)) for source in sources]
+        return [*map(totals.get, map(id, sources))]
 
-    def _downstream_of(self, sources: set[int]) -> list[tuple[_Entry, list[bool]]]:
+    def _downstream_of(self, sources: set[int]) -> list[_Entry]:
         """The entries that depend on these tensors, each with the inputs through which it does."""
         reached, found = set(sources), []
-        for entry in self._entries:
-            wanted = [id(tensor) in reached for tensor in entry.inputs]
+        for op, inputs, outputs, params, _ in self._entries:
+            wanted = [id(tensor) in reached for tensor in inputs]
             if any(wanted):
-                flowed = entry.op.flow(wanted, len(entry.outputs), entry.params)
-                reached.update(
-                    key
-                    for key, on in zip(map(id, entry.outputs), flowed, strict=True)
-                    if on and key in self._derived
-                )
-                found.append((entry, wanted))
+                flowed = itertools.compress(outputs, op.flow(wanted, len(outputs), params))
+                reached.update(self._followed.intersection(map(id, flowed)))
+                found.append((op, inputs, outputs, params, wanted))
         return found
 
     def clear(self) -> None:
-        self._entries, self._watched, self._derived = [], {}, set()
+        self._entries, self._watched, self._followed, self._shared = [], {}, set(), set()

@@ -79,7 +79,7 @@ class GradientTape:
     def watch(self, sources: Any) -> None:
         """Follow a tensor or variable, or a tree of them, from here on."""
         self._check()
-        for name, source in _named(sources)[0]:
+        for source, name in zip(_operands(sources)[0], _names(sources), strict=True):
             tensor = differentiable(source, name)
             if isinstance(source, Variable):
                 self._recorder.watch_variable(source, tensor)
@@ -99,20 +99,28 @@ class GradientTape:
         if unconnected not in ("error", "zero"):
             raise ValueError(f'unconnected must be "error" or "zero", not {unconnected!r}.')
         leaves, target_structure = tree.flatten(target)
-        targets = [asarray(leaf) for leaf in leaves]
+        targets = [*map(asarray, leaves)]
         if output_gradients is None:
-            for y in targets:
-                real_only(y, "The target of a gradient")
-            seeds: Any = [broadcast(scalar(1, y.dtype), y.shape) for y in targets]
+            seeds: Any = [
+                broadcast(scalar(1, real_only(y, "A gradient").dtype), y.shape) for y in targets
+            ]
         else:
-            seeds = matching(target_structure, output_gradients, targets, "output gradient")
-        named, structure = _named(sources)
-        tensors = [self._recorded(source, name) for name, source in named]
+            given = matching(target_structure, output_gradients, targets, "output gradient")
+            seeds = conjugated(given)
+        leaves, structure = _operands(sources)
+        first = self._recorder.first_values
+        if first.keys() >= set(leaves):
+            tensors = [*map(first.__getitem__, leaves)]
+        else:
+            named = zip(leaves, _names(sources), strict=True)
+            tensors = [first[x] if x in first else self._recorded(x, name) for x, name in named]
         if not self._persistent:
             self.__exit__()
-        gradients = conjugated(self._recorder.backward(targets, conjugated(seeds), tensors))
-        missing = [name for (name, _), g in zip(named, gradients, strict=True) if g is None]
-        if missing and unconnected == "error":
+        gradients = conjugated(self._recorder.backward(targets, seeds, tensors))
+        if unconnected == "error" and type(None) in map(type, gradients):
+            missing = [
+                name for name, g in zip(_names(sources), gradients, strict=True) if g is None
+            ]
             raise GradientError(
                 f"The target does not depend on {', '.join(missing)} through any differentiable "
                 "step on this tape. Compute it inside the `with` block, without .numpy(), .item() "
@@ -124,9 +132,7 @@ class GradientTape:
         return tree.unflatten(structure, completed(gradients, tensors))
 
     def _recorded(self, source: Operand, name: str) -> Tensor:
-        """The tensor on the tape that stands for `source`."""
-        if isinstance(source, Variable) and source in self._recorder.first_values:
-            return self._recorder.first_values[source]
+        """The tensor that stands for a source that is no variable on the tape."""
         tensor = differentiable(source, name)
         unused = isinstance(source, Variable) and source.trainable and self._recorder.automatic
         if not unused and not self._recorder.follows(tensor):
@@ -136,14 +142,21 @@ class GradientTape:
         return tensor
 
 
-def _named(sources: Any) -> tuple[list[tuple[str, Operand]], tree.Structure]:
+def _names(sources: Any) -> list[str]:
     leaves, structure = tree.flatten(sources)
-    named = []
-    for path, leaf in zip(tree.paths(structure, "source"), leaves, strict=True):
+    pairs = zip(leaves, tree.paths(structure, "source"), strict=True)
+    return [
+        leaf.label if isinstance(leaf, Variable) and leaf.name else path for leaf, path in pairs
+    ]
+
+
+def _operands(sources: Any) -> tuple[list[Any], tree.Structure]:
+    leaves, structure = tree.flatten(sources)
+    for place, leaf in enumerate(leaves):
         if not isinstance(leaf, Operand):
             raise GradientError(
-                f"A tape follows tensors and variables, but {path} is a {type(leaf).__name__}. "
-                "Wrap it with ws.asarray or ws.Variable first, and compute with that."
+                f"A tape follows tensors and variables, but {_names(sources)[place]} is a "
+                f"{type(leaf).__name__}. Wrap it with ws.asarray or ws.Variable first, and compute "
+                "with that."
             )
-        named.append((leaf.label if isinstance(leaf, Variable) and leaf.name else path, leaf))
-    return named, structure
+    return leaves, structure

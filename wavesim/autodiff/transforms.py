@@ -14,7 +14,7 @@ from wavesim.core.op import Derivatives
 from wavesim.core.tensor import Tensor
 from wavesim.core.variable import Variable
 from wavesim.errors import DTypeError, ShapeError
-from wavesim.ops.linear import filled, scalar
+from wavesim.ops.linear import scalar, zeros
 from wavesim.rewriting import with_loops
 
 
@@ -53,7 +53,8 @@ def conjugated(derivatives: Derivatives) -> Derivatives:
 
 def completed(derivatives: Derivatives, like: Sequence[Tensor]) -> list[Tensor]:
     """`derivatives` with zeros in the gaps, each as weak as the tensor it goes with."""
-    return [with_weakness(d, x.weak) for d, x in zip(filled(derivatives, like), like, strict=True)]
+    pairs = zip(derivatives, like, strict=True)
+    return [with_weakness(zeros(x.type) if d is None else d, x.weak) for d, x in pairs]
 
 
 class Flattened:

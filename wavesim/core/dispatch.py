@@ -37,11 +37,17 @@ class Observer:
     def follows(self, tensor: Tensor) -> bool:
         raise NotImplementedError
 
+    def among(self, tensors: Sequence[Tensor]) -> list[bool]:
+        """Whether it follows each of these."""
+        return [*map(self.follows, tensors)]
+
     def owns(self, tensor: Tensor) -> bool:
         """Whether `tensor` exists only for this derivative, unlike one that others may share."""
         return self.follows(tensor)
 
-    def handle(self, op: Op, inputs: Sequence[Tensor], params: Params) -> Sequence[Tensor]:
+    def handle(
+        self, op: Op, inputs: Sequence[Tensor], params: Params, followed: list[bool]
+    ) -> Sequence[Tensor]:
         """Run the op. Only the observers outside this one are in force meanwhile."""
         raise NotImplementedError
 
@@ -76,35 +82,34 @@ def bind(op: Op, inputs: Sequence[Tensor], params: Params) -> Sequence[Tensor]:
     """The results of `op`, as new tensor objects."""
     if _live:
         observers = state.observers
-        for level in range(len(observers) - 1, -1, -1):
+        level = len(observers)
+        while level:
+            level -= 1
             observer = observers[level]
-            if any(map(observer.follows, inputs)):
+            if True in (followed := observer.among(inputs)):
                 state.observers = observers[:level]
                 try:
-                    return observer.handle(op, inputs, params)
+                    return observer.handle(op, inputs, params, followed)
                 finally:
                     state.observers = observers
-        _refuse_other_threads(inputs)
+        for observer in tuple(_live):
+            if observer.thread != threading.get_ident() and any(map(observer.owns, inputs)):
+                raise GradientError(
+                    "A tensor that is being differentiated was used in another thread, which would "
+                    "lose its gradient. Take the gradient inside each thread and add the results."
+                )
     trace = state.trace
     if trace is not None:
         return trace.add(op, inputs, params)
-    results = op.evaluate([data_of(tensor) for tensor in inputs], params)
-    return [Tensor(np.asarray(result)) for result in results]
+    arrays = []
+    for tensor in inputs:  # This is the cost of each eager op, and a comprehension would add to it.
+        arrays.append(data_of(tensor) if tensor._data is None else tensor._data)
+    return [*map(Tensor, map(np.asarray, op.evaluate(arrays, params)))]
 
 
 def apply(op: Op, *inputs: Tensor, **params: Any) -> Tensor:
     """`bind` for an op with one result."""
     return bind(op, inputs, params)[0]
-
-
-def _refuse_other_threads(inputs: Sequence[Tensor]) -> None:
-    thread = threading.get_ident()
-    for observer in tuple(_live):
-        if observer.thread != thread and any(map(observer.owns, inputs)):
-            raise GradientError(
-                "A tensor that is being differentiated was used in another thread, which would "
-                "lose its gradient. Take the gradient inside each thread and add the results."
-            )
 
 
 def replay(graph: Graph, inputs: Sequence[Tensor], run: Run = bind) -> list[Tensor]:

@@ -1,7 +1,5 @@
 """What an op must say about itself: its result, its type and its derivatives."""
 
-import functools
-import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -59,7 +57,10 @@ class Op:
 
     def flow(self, masks: Sequence[int], count: int, params: Params) -> Sequence[int]:
         """For each of `count` results, the union of the masks of the inputs that influence it."""
-        return [functools.reduce(operator.or_, masks, 0) * self.differentiable] * count
+        union = 0
+        for mask in masks:
+            union |= mask
+        return [union * self.differentiable] * count
 
     def recorded(self, params: Params, followed: Sequence[bool]) -> Params:
         """The parameters to run with when a reverse pass through these inputs may follow."""

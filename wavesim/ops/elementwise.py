@@ -83,12 +83,13 @@ class Elementwise(Op):
         wanted: Sequence[bool],
         params: Params,
     ) -> Derivatives:
-        return [
-            convert(unbroadcast(rule(cotangents[0], outputs[0], *inputs), x.shape), x.dtype)
-            if want and rule is not None
-            else None
-            for rule, x, want in zip(self.rules, inputs, wanted, strict=True)
-        ]
+        found: list[Tensor | None] = [None] * len(inputs)
+        for place, rule in enumerate(self.rules):
+            if wanted[place] and rule is not None:
+                g, x = rule(cotangents[0], outputs[0], *inputs), inputs[place]
+                g = g if g.shape == x.shape else unbroadcast(g, x.shape)
+                found[place] = g if g.dtype is x.dtype else convert(g, x.dtype)
+        return found
 
 
 def convert(x: Tensor, dtype: np.dtype) -> Tensor:
@@ -97,17 +98,19 @@ def convert(x: Tensor, dtype: np.dtype) -> Tensor:
 
 def scale(g: Tensor, slope: Tensor) -> Tensor:
     """`g * slope`, but zero wherever `g` is, even where the slope is infinite or NaN."""
-    dtype = dtypes.common(g.dtype, complex) if slope.dtype.kind == "c" else g.dtype
-    g, slope = convert(g, dtype), convert(slope, dtype)
+    if slope.dtype is not g.dtype:
+        dtype = dtypes.common(g.dtype, complex) if slope.dtype.kind == "c" else g.dtype
+        g, slope = convert(g, dtype), convert(slope, dtype)
     known = None if slope._value is None else constant_of(slope._value)
-    if slope.size == 1 < g.size or (known is not None and np.isfinite(known)):
-        return apply(MULTIPLY, g, slope)  # One factor for the whole array has no bad cells.
-    return apply(SCALE, g, slope)
+    # One factor for the whole array has no bad cells.
+    plain = math.prod(slope.shape) == 1 < g.size or (known is not None and np.isfinite(known))
+    return bind(MULTIPLY if plain else SCALE, (g, slope), {})[0]
 
 
 def _scaled(g: np.ndarray, slope: np.ndarray) -> np.ndarray:
     product = g * slope
-    return np.where(g == 0, g.dtype.type(0), product) if np.isnan(product).any() else product
+    has_nan = np.count_nonzero(product != product) if product.shape else product != product
+    return np.where(g == 0, g.dtype.type(0), product) if has_nan else product
 
 
 def _converted(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -172,7 +175,8 @@ ADD = Elementwise("add", np.add, "{0} + {1}", _same, _same)
 SUBTRACT = Elementwise("subtract", np.subtract, "{0} - {1}", _same, lambda g, *_: -g)
 NEGATIVE = Elementwise("negative", np.negative, "-{0}", lambda g, *_: -g)
 MULTIPLY = Elementwise("multiply", np.multiply, "{0} * {1}",
-                       _slope(lambda r, x, y: y), _slope(lambda r, x, y: x), neutral=(1, 1))
+                       lambda g, r, x, y: scale(g, y), lambda g, r, x, y: scale(g, x),
+                       neutral=(1, 1))
 DIVIDE = Elementwise("divide", np.divide, "{0} / {1}",
                      _slope(lambda r, x, y: 1 / y), _slope(lambda r, x, y: -r * (1 / y)),
                      cost=4, neutral=(None, 1))
@@ -198,7 +202,7 @@ MAGNITUDE = Elementwise("magnitude", np.abs, "",
 PUBLIC = [
     ADD, SUBTRACT, NEGATIVE, MULTIPLY, DIVIDE, MAXIMUM, MINIMUM, AND,
     Elementwise("positive", np.positive, "{0}", _same, cost=0),
-    Elementwise("square", np.square, "{0} * {0}", _slope(lambda r, x: 2 * x)),
+    Elementwise("square", np.square, "{0} * {0}", _slope(lambda r, x: x + x)),
     Elementwise("sqrt", np.sqrt, "sqrt({0})", _slope(lambda r, x: 0.5 / r), cost=4),
     Elementwise("abs", np.abs, "fabs({0})", _slope(lambda r, x: sign(x))),
     Elementwise("sign", np.sign, "select({0} > 0, like({0}, 1), select({0} < 0, like({0}, -1), "

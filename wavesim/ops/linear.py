@@ -41,6 +41,8 @@ class Linear(Op):
     ) -> Derivatives:
         (g,) = cotangents
         assert g is not None
+        if len(inputs) == 1:
+            return (self.transpose(g, inputs, 0, params),)
         count = len(inputs[: self.operands])
         return [
             self.transpose(g, inputs, position, params) if want and position < count else None
@@ -50,7 +52,10 @@ class Linear(Op):
 
 class _Broadcast(Linear):
     def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
-        return (np.broadcast_to(arrays[0], params["shape"]),)
+        (x,), shape = arrays, params["shape"]
+        if x.shape:
+            return (np.broadcast_to(x, shape),)
+        return (np.ndarray(shape, x.dtype, x, 0, (0,) * len(shape)),)  # The same, much sooner.
 
     def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
         return (Type(params["shape"], types[0].dtype),)
@@ -72,6 +77,8 @@ def unbroadcast(g: Tensor, shape: Shape) -> Tensor:
     """Sum `g` over the axes along which `shape` was broadcast to it."""
     if g.shape == shape:
         return g
+    if not shape and 0 not in g.shape:
+        return apply(Op.registry["sum"], g, axes=tuple(range(len(g.shape))))
     padded = (1,) * (g.ndim - len(shape)) + shape
     axes = tuple(axis for axis, size in enumerate(padded) if size != g.shape[axis])
     return FUNCTIONS["reshape"](FUNCTIONS["sum"](g, axes), shape)

@@ -13,6 +13,8 @@ from wavesim.ops.elementwise import ADD, MAXIMUM, MINIMUM, Elementwise, convert,
 from wavesim.ops.linear import Linear, broadcast
 from wavesim.ops.movement import reshape
 
+_WIDE = {"f": np.dtype(np.float64), "c": np.dtype(np.complex128)}
+
 
 def kept_shape(shape: Shape, axes: Sequence[int]) -> Shape:
     return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
@@ -46,7 +48,7 @@ class Reduction(Op):
 class _Sum(Reduction, Linear):
     def accumulator(self, dtype: np.dtype) -> np.dtype:
         # A float32 sum over a grid would lose most of its digits.
-        return np.promote_types(dtype, np.float64) if dtype.kind in "fc" else dtype
+        return _WIDE.get(dtype.kind, dtype)
 
     def identity(self, dtype: np.dtype) -> Any:
         return 0

@@ -3,6 +3,7 @@
 from wavesim.plot.arrows import vectors
 from wavesim.plot.errors import PlotError
 from wavesim.plot.fields import compare, field, slices
+from wavesim.plot.graphs import graph
 from wavesim.plot.movies import animate, painter
 from wavesim.plot.records import gather, spacetime, traces
 from wavesim.plot.sheets import figure, stills
@@ -20,6 +21,7 @@ __all__ = [
     "field",
     "figure",
     "gather",
+    "graph",
     "painter",
     "slices",
     "spacetime",
