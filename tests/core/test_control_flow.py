@@ -311,3 +311,22 @@ def test_a_tensor_array_in_eager_code_and_in_a_functional_loop():
     for run in (ws.jacobian(powers), ws.function(ws.jacobian(powers))):
         assert run(2.0).tolist() == run(2.0).tolist() == [1, 4, 12, 32]
     assert ws.grad(lambda k: powers(k).sum())(2.0).item() == 49
+
+
+def test_a_tape_gives_its_gradient_behind_a_jump_or_in_a_branch():
+    def descend(w, tolerance):
+        steps = 0
+        for _ in ws.range(100):
+            with ws.GradientTape() as tape:
+                tape.watch(w)
+                loss = (w - 3.0) ** 2
+            if loss < tolerance:
+                break
+            w -= 0.25 * tape.gradient(loss, w) if loss > 1 else 0.125 * tape.gradient(loss, w)
+            steps += 1
+        return w, steps
+
+    w, steps = ws.function(descend)(ws.asarray(-1.0), 0.1)
+    assert (w.item(), int(steps)) == (3 - 0.75**5, 7)
+    slope = ws.grad(lambda w: ws.function(descend)(w, 0.1)[0])(-1.0)
+    assert slope.item() == pytest.approx(0.25 * 0.75**5)

@@ -62,7 +62,7 @@ class GradientTape:
             self._recorder.stop()
         self._recording = False
 
-    def _check(self) -> None:
+    def _check(self, in_a_block: bool = False) -> None:
         if state.graph is not None:
             raise GradientError("Inside a Graph, use graph.gradients(target, sources) for a tape.")
         if self._spent:
@@ -70,7 +70,7 @@ class GradientTape:
                 "This tape has given its gradient. Ask for all sources in one call, "
                 "or use GradientTape(persistent=True)."
             )
-        if self._trace is not state.trace:
+        if self._trace is not state.trace and not in_a_block:
             raise GradientError(
                 "A tape cannot cross the edge of a compiled function or loop. "
                 "Create it and ask for its gradient on the same side."
@@ -95,7 +95,10 @@ class GradientTape:
         variable, it is the gradient at the value that it held when the tape first saw it.
         A source that the target does not depend on is an error, unless `unconnected` is "zero".
         """
-        self._check()
+        # A branch after the tape, as behind `if ...: break`, may be traced twice or never run.
+        in_a_block = state.trace is not None and state.trace.is_block_of(self._trace)
+        self._check(in_a_block)
+        spends = not (self._persistent or in_a_block)
         if unconnected not in ("error", "zero"):
             raise ValueError(f'unconnected must be "error" or "zero", not {unconnected!r}.')
         leaves, target_structure = tree.flatten(target)
@@ -114,7 +117,7 @@ class GradientTape:
         else:
             named = zip(leaves, _names(sources), strict=True)
             tensors = [first[x] if x in first else self._recorded(x, name) for x, name in named]
-        if not self._persistent:
+        if spends:
             self.__exit__()
         gradients = conjugated(self._recorder.backward(targets, seeds, tensors))
         if unconnected == "error" and type(None) in map(type, gradients):
@@ -126,7 +129,7 @@ class GradientTape:
                 "step on this tape. Compute it inside the `with` block, without .numpy(), .item() "
                 'or stop_gradient on the way, or pass unconnected="zero".'
             )
-        if not self._persistent:
+        if spends:
             self._spent = True
             self._recorder.clear()
         return tree.unflatten(structure, completed(gradients, tensors))

@@ -26,7 +26,8 @@ class Trace:
     arrays out of graphs, and lets a gradient reach whatever a function closes over.
     """
 
-    def __init__(self, *, limited: bool = False) -> None:
+    def __init__(self, *, limited: bool = False, block: bool = False) -> None:
+        self._block = block  # Whether it is a branch or a loop's body, and no function of its own.
         self._limited = limited  # Whether it records the user's code, which may unroll without end.
         self.parent = state.trace
         self.open = False
@@ -48,6 +49,11 @@ class Trace:
     @property
     def root(self) -> "Trace":
         return self if self.parent is None else self.parent.root
+
+    def is_block_of(self, outer: "Trace | None") -> bool:
+        """Whether only branches and loops lie between this trace and `outer`."""
+        parent = self.parent
+        return self._block and parent is not None and (parent is outer or parent.is_block_of(outer))
 
     def __enter__(self) -> "Trace":
         self._hidden = state.observers

@@ -56,7 +56,7 @@ class Trip:
     """One traced run of a loop's body."""
 
     def __init__(self, carry: Sequence[Tensor]) -> None:
-        self.trace = Trace(limited=True)
+        self.trace = Trace(limited=True, block=True)
         self.number = self.trace.input(COUNT, weak=True)
         self.start = list(carry)
         self.inputs = [self.trace.input(tensor.type, tensor.weak) for tensor in carry]

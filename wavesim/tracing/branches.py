@@ -34,7 +34,7 @@ class Fork:
     ) -> None:
         def traced(side: Callable[[], Any]) -> tuple[Trace, Any]:
             def record() -> tuple[tuple[Trace, Any], Trace]:
-                with Trace(limited=True) as trace:
+                with Trace(limited=True, block=True) as trace:
                     return (trace, side()), trace
 
             return without_side_effects(record, roots, ignored)
