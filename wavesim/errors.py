@@ -1,5 +1,7 @@
 """The errors that wavesim raises for a mistake in the program or its input."""
 
+__all__ = ["DTypeError", "GradientError", "ShapeError", "TracingError", "WavesimError"]
+
 
 class WavesimError(Exception):
     """Base of every error that names a user's mistake and the way out."""

@@ -67,8 +67,11 @@ KILLED = """
 import os, sys, time
 import wavesim as ws
 
+clock, hours = time.monotonic, []
+time.monotonic = lambda: clock() + 3600 * len(hours)
+
 def callback(step):
-    time.sleep(0.1)
+    hours.append(1)  # Iterations are long beside a save, however slow the disk is.
     if step.iteration == 8:
         os.kill(os.getpid(), int(sys.argv[2]))
 
@@ -79,14 +82,14 @@ with ws.options(eager=True):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
-@pytest.mark.parametrize(("name", "status", "least"), [("SIGKILL", -9, 2), ("SIGTERM", 143, 9)])
-def test_a_killed_fit_does_not_start_over(path, name, status, least):
+@pytest.mark.parametrize(("name", "status"), [("SIGKILL", -9), ("SIGTERM", 143)])
+def test_a_killed_fit_does_not_start_over(path, name, status):
     command = [sys.executable, "-c", KILLED, path, str(signal.Signals[name].value)]
     assert subprocess.run(command).returncode == status
     problem = lambda a, b: [10 * (b - a * a), 1 - a, 0.1 * b], {"a": -12.0, "b": 1.0}
     steps = []
     resumed = ws.fit(*problem, checkpoint=path, callback=steps.append)
-    assert steps[0].iteration >= least
+    assert steps[0].iteration == 9
     assert resumed.values == pytest.approx(ws.fit(*problem).values, rel=1e-7)
 
 
