@@ -6,6 +6,7 @@ once it is complete, and an entry whose seal does not match is deleted and compi
 
 import atexit
 import functools
+import gc
 import hashlib
 import os
 import shutil
@@ -30,6 +31,7 @@ _COMPILED_IN = (
     "native",
     "printer",
     "simd",
+    "staging",
     "threads",
     "tiles",
     "transcendental",
@@ -87,6 +89,19 @@ def _checksum(entry: Path) -> str:
     return hashlib.sha256(b"".join(p.name.encode() + p.read_bytes() for p in files)).hexdigest()
 
 
+def _compile(function: Any) -> Any:
+    # Numba's own setting would move its files out of the entry, and so from under the seal.
+    elsewhere, numba.config.CACHE_DIR = numba.config.CACHE_DIR, ""
+    collects = gc.isenabled()
+    gc.disable()  # Numba makes so many objects that collections would take a third of its time.
+    try:
+        return numba.cfunc(_SIGNATURE, cache=True, error_model="numpy", _nrt=False)(function)
+    finally:
+        numba.config.CACHE_DIR = elsewhere
+        if collects:
+            gc.enable()
+
+
 def _from_cache(source: str, root: Path) -> Any:
     global compiled_count
     name = hashlib.sha256(_toolchain() + source.encode()).hexdigest()[:32]
@@ -99,14 +114,7 @@ def _from_cache(source: str, root: Path) -> Any:
             path.write_text(source)
         module = sys.modules[f"wavesim_{name}"] = types.ModuleType(f"wavesim_{name}")
         exec(compile(source, path, "exec"), vars(module))
-        # Numba's own setting would move its files out of the entry, and so from under the seal.
-        elsewhere, numba.config.CACHE_DIR = numba.config.CACHE_DIR, ""
-        try:
-            function = numba.cfunc(_SIGNATURE, cache=True, error_model="numpy", _nrt=False)(
-                module.kernel
-            )
-        finally:
-            numba.config.CACHE_DIR = elsewhere
+        function = _compile(module.kernel)
         if not function.cache_hits:
             compiled_count += 1
             seal.write_text(_checksum(entry))

@@ -4,10 +4,8 @@ A frame holds the machine's own state, then a program's registers and slots. A s
 the address of an array, and the header of the block that holds it, or zero for one of Python's.
 """
 
-from numba.extending import register_jitable
-
 from wavesim.cpu.addressing import word
-from wavesim.cpu.native import put
+from wavesim.cpu.native import native, put
 
 SIZE_CLASSES = 400
 FREE = 0  # The frame starts with a list of free blocks for each size class.
@@ -20,7 +18,7 @@ REFERENCES, CLASS, LINK = range(3)
 STAMP, LAYOUT, HAZARDS = range(3, 6)
 
 
-@register_jitable(_nrt=False)
+@native
 def count(frame: int, block: int, change: int) -> None:
     """Change a block's references, and free it when none is left."""
     if block:
@@ -30,6 +28,6 @@ def count(frame: int, block: int, change: int) -> None:
             put(frame, FREE + word(block, CLASS), block)
 
 
-@register_jitable(_nrt=False)
+@native
 def is_pending(frame: int, block: int) -> bool:
     return block != 0 and word(block, STAMP) == word(frame, EPOCH)

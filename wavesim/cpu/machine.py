@@ -6,13 +6,19 @@ Blocks count their references. So keeping a value for the adjoint copies nothing
 writes in place exactly when nothing else holds its input.
 """
 
-from numba.extending import register_jitable
-
 from wavesim.cpu import frame as f
 from wavesim.cpu import tiles
 from wavesim.cpu.addressing import smaller, word
 from wavesim.cpu.frame import count, is_pending
-from wavesim.cpu.native import byte, call_at, copy_bytes, flush_denormals, put, restore_float_mode
+from wavesim.cpu.native import (
+    byte,
+    call_at,
+    copy_bytes,
+    flush_denormals,
+    native,
+    put,
+    restore_float_mode,
+)
 from wavesim.cpu.threads import dismiss, hire, share_out, work
 
 # fmt: off
@@ -49,7 +55,7 @@ _WORK_BETWEEN_PAUSES = 1 << 30  # Python then has its turn, and can answer Ctrl-
 _WORK_PER_INSTRUCTION = 200
 
 
-@register_jitable(_nrt=False)
+@native
 def _take_block(frame: int, size_class: int, layout: int) -> int:
     """A free block that no queued kernel uses with another layout, or zero."""
     link = frame + 8 * (f.FREE + size_class)
@@ -65,7 +71,7 @@ def _take_block(frame: int, size_class: int, layout: int) -> int:
     return block
 
 
-@register_jitable(_nrt=False)
+@native
 def _manage_memory(frame: int, code: int, at: int) -> bool:
     """Run an instruction on slots. False if it must wait for Python to supply a block."""
     slot, source = word(at, 2), word(at, 3)
@@ -105,7 +111,7 @@ def _manage_memory(frame: int, code: int, at: int) -> bool:
     return True
 
 
-@register_jitable(_nrt=False)
+@native
 def _launch(frame: int, at: int) -> None:
     arrays = frame + 8 * word(at, 7)
     for place in range(word(at, 1) - 8):
@@ -114,7 +120,7 @@ def _launch(frame: int, at: int) -> None:
     share_out(word(frame, f.CREW), parts, word(at, 2), arrays, word(at, 3), word(at, 4))
 
 
-@register_jitable(_nrt=False)
+@native
 def _run(frame: int) -> int:
     program, fuel = word(frame, f.PROGRAM), _WORK_BETWEEN_PAUSES
     while fuel > 0:
@@ -163,7 +169,7 @@ def _run(frame: int) -> int:
     return PAUSED
 
 
-@register_jitable(_nrt=False)
+@native
 def enter(address: int, part: int, block: int, change: int) -> int:
     """Run the frame at `address` until it needs Python.
 

@@ -4,10 +4,14 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.extending import register_jitable
 
 from wavesim.cpu.addressing import pointer
 from wavesim.cpu.host import is_arm, is_x86
 from wavesim.cpu.simd import I1, I8, I32, I64, call, primitive
+
+# Lets compiled code call a function. No other caller needs the wrapper, which slows compiling.
+native = register_jitable(_nrt=False, no_cfunc_wrapper=True)
 
 
 def _word(builder: Any, table: Any, place: Any) -> Any:

@@ -12,10 +12,11 @@ from wavesim.cpu.statements import Block, Statements
 # tasks: where it starts, and how far short of ALL_COLUMNS it ends. So zeros mean all of it.
 COLUMN_SHIFT, ALL_COLUMNS = 32, 1 << 30
 _UNPACK = [
-    f"left, right = first >> {COLUMN_SHIFT}, {ALL_COLUMNS} - (last >> {COLUMN_SHIFT})",
-    f"first, last = first & {(1 << COLUMN_SHIFT) - 1}, last & {(1 << COLUMN_SHIFT) - 1}",
+    f"left = first >> {COLUMN_SHIFT}",
+    f"right = {ALL_COLUMNS} - (last >> {COLUMN_SHIFT})",
+    *[f"{end} &= {(1 << COLUMN_SHIFT) - 1}" for end in ("first", "last")],
 ]
-_MODULES = ("addressing", "simd", "transcendental")
+_MODULES = ("addressing", "simd", "staging", "transcendental")
 _CELLS_IN_A_STRIP = 8192  # Of a plane, so that the planes that a stencil spans stay in the cache.
 
 
@@ -34,8 +35,10 @@ def print_kernel(kernel: Kernel, strides: Mapping[Value, Shape]) -> Printed:
         *[f"from wavesim.cpu.{module} import *" for module in _MODULES],
         "",
         *[f"{name} = {value}" for name, value in sorted(writer.globals.items())],
+        "\n\n@staged\ndef loops(arrays, numbers, first, last):",
+        *_indent([*writer.start.lines, *loops]),
         "\n\ndef kernel(arrays, numbers, first, last):",
-        *_indent([*writer.start.lines, *loops, "return 0"]),
+        *_indent(["loops(arrays, numbers, first, last)", "return 0"]),
     ]
     return Printed("\n".join(lines) + "\n", writer.numbers)
 
@@ -95,7 +98,7 @@ def _row(kernel: Kernel, interior: Interior, writer: Statements) -> list[str]:
     start = f"first * {kernel.grain}" if in_tasks else "0"
     lines = [f"j = {start} - {len(interior.warm_ups) * lanes}"]
     for k, window in enumerate(interior.segments[0].body.windows):
-        lines.append(f"here{k} = ahead{k} = {writer.zeros(window.dtype)}")
+        lines += [f"{age}{k} = {writer.zeros(window.dtype)}" for age in ("here", "ahead")]
     for body in interior.warm_ups:
         lines += [*writer.body(body, row, ragged=False), f"j += {lanes}"]
     for place, (stop, body, ragged) in enumerate(interior.segments):

@@ -1,28 +1,28 @@
-"""A vector type for Numba, with the operators and functions that the op table's templates use.
+"""Vectors, with the operators and functions that the op table's templates use.
 
 Kernels spell their vectors out rather than wait for a loop vectoriser. So every kernel runs at
 full width, rims and sums included, and a sum adds in an order that no thread count changes.
 """
 
-import operator
+import ast
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.typing.templates import AbstractTemplate, infer_global, signature
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import intrinsic
 
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 _FUSABLE = ("contract",)  # No other fast-math flag: they lose NaN and the sign of zero.
 
 
-class Vector(types.Type):
+class Vector:
+    """The type of `lanes` numbers that are worked on at once."""
+
     def __init__(self, dtype: str, lanes: int) -> None:
         self.scalar, self.lanes = np.dtype(dtype), lanes
         self.kind, self.bits = self.scalar.kind, 8 * self.scalar.itemsize
-        super().__init__(f"{dtype}x{lanes}")
 
     @property
     def element(self) -> Any:
@@ -43,12 +43,6 @@ class Vector(types.Type):
 
     def filled(self, number: float) -> Any:
         return ir.Constant(self.llvm, [number] * self.lanes)
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, vector.llvm)
 
 
 def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -90,30 +84,6 @@ def compare(builder: Any, symbol: str, vector: Vector, x: Any, y: Any) -> Any:
 
 def from_integer(builder: Any, integer: Any, vector: Vector) -> Any:
     return cast(builder, spread(builder, integer, vector.lanes), vector.of("int64"), vector)
-
-
-def _operator(function: Any, emit: Callable[..., Any], *, boolean: bool = False) -> None:
-    """Define an operator on vectors. Its right operand may be an integer."""
-
-    class Template(AbstractTemplate):
-        key = function
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            if isinstance(arguments[0], Vector):
-                result = arguments[0].of("bool") if boolean else arguments[0]
-                return signature(result, *map(types.unliteral, arguments))
-
-    def lower(context: Any, builder: Any, typing: Any, values: Any) -> Any:
-        vector = typing.args[0]
-        operands = [
-            value if isinstance(kind, Vector) else from_integer(builder, value, vector)
-            for kind, value in zip(typing.args, values, strict=True)
-        ]
-        return emit(builder, vector, *operands)
-
-    infer_global(function)(Template)
-    for others in ((), (Vector,), (types.Integer,)):
-        lower_builtin(function, Vector, *others)(lower)
 
 
 def _arithmetic(name: str, of_bools: str) -> Callable[..., Any]:
@@ -159,48 +129,44 @@ def _negative(builder: Any, vector: Vector, x: Any) -> Any:
     return builder.fneg(x) if vector.kind == "f" else builder.sub(vector.filled(0), x)
 
 
-_operator(operator.add, _arithmetic("add", "or_"))
-_operator(operator.sub, _arithmetic("sub", "xor"))
-_operator(operator.mul, _arithmetic("mul", "and_"))
-_operator(operator.truediv, _division("div"))
-_operator(operator.lshift, _shift(left=True))
-_operator(operator.rshift, _shift(left=False))
-_operator(operator.and_, lambda builder, _, x, y: builder.and_(x, y))
-_operator(operator.or_, lambda builder, _, x, y: builder.or_(x, y))
-_operator(operator.xor, lambda builder, _, x, y: builder.xor(x, y))
-_operator(operator.invert, lambda builder, vector, x: builder.xor(x, vector.filled(-1)))
-_operator(operator.neg, _negative)
-for _name, _symbol in {
-    "eq": "==",
-    "ne": "!=",
-    "lt": "<",
-    "le": "<=",
-    "gt": ">",
-    "ge": ">=",
-}.items():
-    _operator(
-        getattr(operator, _name),
-        lambda builder, vector, x, y, symbol=_symbol: compare(builder, symbol, vector, x, y),
-        boolean=True,
-    )
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: _arithmetic("add", "or_"),
+    ast.Sub: _arithmetic("sub", "xor"),
+    ast.Mult: _arithmetic("mul", "and_"),
+    ast.Div: _division("div"),
+    ast.LShift: _shift(left=True),
+    ast.RShift: _shift(left=False),
+    ast.BitAnd: lambda builder, _, x, y: builder.and_(x, y),
+    ast.BitOr: lambda builder, _, x, y: builder.or_(x, y),
+    ast.BitXor: lambda builder, _, x, y: builder.xor(x, y),
+    ast.Invert: lambda builder, vector, x: builder.xor(x, vector.filled(-1)),
+    ast.USub: _negative,
+}
+COMPARISONS: dict[type, str] = {
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+}
 
 
 def primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     """Make `emit(builder, types, *values)` a Numba function whose type is `result(*types)`.
 
-    An argument that names a type, such as `F32`, shows as that type.
+    A staged kernel may also pass it vectors, and names of their types, such as `F32`.
     """
 
     def define(emit: Callable[..., Any]) -> Any:
-        def typed(*arguments: Any) -> Any:
-            kinds = [getattr(kind, "instance_type", kind) for kind in arguments]
+        def typed(*kinds: Any) -> Any:
             returned = result(*kinds)
 
             def lower(context: Any, builder: Any, typing: Any, values: Any) -> Any:
                 made = emit(builder, kinds, *values)
                 return context.get_dummy_value() if returned is types.none else made
 
-            return returned(*arguments), lower
+            return returned(*kinds), lower
 
         fixed = [
             lambda _: typed(),
@@ -210,7 +176,9 @@ def primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]
             lambda _, a, b, c, d: typed(a, b, c, d),
             lambda _, a, b, c, d, e: typed(a, b, c, d, e),
         ][result.__code__.co_argcount]
-        return intrinsic(fixed)
+        function = intrinsic(fixed)
+        function.result, function.emit = result, emit
+        return function
 
     return define
 

@@ -296,8 +296,8 @@ class Statements:
             total = self._total(store)
             before.append(f"{total} = {self._identity(store)}")
             for bit in reversed(range(self.lanes.bit_length() - 1)):
-                after.lines.append(f"other = {self._shuffled(total, total, 1 << bit)}")
-                after.lines.append(f"{total} = {_combined(store, total, 'other')}")
+                other = self._shuffled(total, total, 1 << bit)
+                after.lines.append(f"{total} = {_combined(store, total, other)}")
             place = self._place(_Scope(after), store.array, store.address)
             stored = self._loading(self._type(store.array.dtype), place, None)
             after.lines.append(f"store_one({place.row}, {self._folded(store, stored, total)})")

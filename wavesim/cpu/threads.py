@@ -12,10 +12,9 @@ import threading
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from wavesim.cpu.addressing import word
-from wavesim.cpu.native import call_at, flush_denormals, put, relax, replace_if, shared_word
+from wavesim.cpu.native import call_at, flush_denormals, native, put, relax, replace_if, shared_word
 
 MOST_THREADS = 512
 _DESK = 128  # Bytes; desks share no cache line. The crew's own words take the place of desk 0.
@@ -25,19 +24,19 @@ _IDLE, _OPEN, _BEGUN, _CLOSED = range(4)
 _SPINS = 1 << 14
 
 
-@register_jitable(_nrt=False)
+@native
 def hire(crew: int, threads: int) -> int:
     """Take the crew if it is free, and say how many threads this caller has."""
     threads = min(threads, word(crew, _SIZE))
     return threads if threads > 1 and replace_if(crew, _TAKEN, 0, 1) else 1
 
 
-@register_jitable(_nrt=False)
+@native
 def dismiss(crew: int) -> None:
     replace_if(crew, _TAKEN, 1, 0)
 
 
-@register_jitable(_nrt=False)
+@native
 def _take_job(desk: int) -> None:
     if shared_word(desk, _STATE) == _OPEN and replace_if(desk, _STATE, _OPEN, _BEGUN):
         call_at(
@@ -46,7 +45,7 @@ def _take_job(desk: int) -> None:
         replace_if(desk, _STATE, _BEGUN, _IDLE)
 
 
-@register_jitable(_nrt=False)
+@native
 def share_out(crew: int, parts: int, function: int, a: int, b: int, tasks: int) -> None:
     """Call `function(a, b, first, last)` on `parts` runs of the tasks, and wait for them all."""
     for part in range(1, parts):
@@ -71,7 +70,7 @@ def share_out(crew: int, parts: int, function: int, a: int, b: int, tasks: int) 
                 call_at(word(crew, _ACQUIRE), word(crew, _HELD), 20, 0, 0)
 
 
-@register_jitable(_nrt=False)
+@native
 def work(crew: int, part: int) -> int:
     flush_denormals()
     desk, spins = crew + part * _DESK, 0

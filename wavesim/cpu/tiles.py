@@ -10,12 +10,10 @@ Fields with three axes do all this for one slanted slab of their second axis aft
 Kernels on small arrays run at once, or after the tiles if they need a result of those.
 """
 
-from numba.extending import register_jitable
-
 from wavesim.cpu import frame as f
 from wavesim.cpu.addressing import larger, smaller, word
 from wavesim.cpu.frame import count, is_pending
-from wavesim.cpu.native import call_at, put, replace_if
+from wavesim.cpu.native import call_at, native, put, replace_if
 from wavesim.cpu.printer import ALL_COLUMNS, COLUMN_SHIFT
 from wavesim.cpu.threads import MOST_THREADS, share_out
 
@@ -42,7 +40,7 @@ _LENGTH, _AT, _INSET, _BEHIND, _ASIDE, _POINTERS = range(6)
 _WRITERS, _USERS, _NEVER = f.HAZARDS, f.HAZARDS + 3, -(1 << 40)
 
 
-@register_jitable(_nrt=False)
+@native
 def _advance(frame: int, start: int, stop: int, cut: int, fills_gap: int) -> None:
     """Move the wavefront. It keeps right of the wedge at `cut`, or else fills just that wedge."""
     queue, geometry = word(frame, f.QUEUE), word(frame, f.GEOMETRY)
@@ -73,7 +71,7 @@ def _advance(frame: int, start: int, stop: int, cut: int, fills_gap: int) -> Non
         start = front
 
 
-@register_jitable(_nrt=False)
+@native
 def _run_part(frame: int, part: int) -> None:
     queue, geometry = word(frame, f.QUEUE), word(frame, f.GEOMETRY)
     parts, positions, ring = word(queue, _PARTS), word(geometry, POSITIONS), word(geometry, RING)
@@ -93,7 +91,7 @@ def _run_part(frame: int, part: int) -> None:
             _advance(frame, place, place + width, place, 1)
 
 
-@register_jitable(_nrt=False)
+@native
 def _run_whole(frame: int, launch: int) -> None:
     at = word(launch, _AT)
     parts, arrays = smaller(word(frame, f.HIRED), word(at, SHARERS)), launch + 8 * _POINTERS
@@ -102,7 +100,7 @@ def _run_whole(frame: int, launch: int) -> None:
     )
 
 
-@register_jitable(_nrt=False)
+@native
 def _flush(frame: int) -> None:
     if word(frame, f.QUEUED) == 0:
         return
@@ -126,7 +124,7 @@ def _flush(frame: int) -> None:
     put(frame, f.EPOCH, word(frame, f.EPOCH) + 1)
 
 
-@register_jitable(_nrt=False)
+@native
 def _measure(frame: int, at: int, launch: int) -> bool:
     """Work out how far a launch must lag. False if it needs queued work to be whole first."""
     inset, behind, aside, free = 0, 0, 0, True
@@ -153,7 +151,7 @@ def _measure(frame: int, at: int, launch: int) -> bool:
     return free
 
 
-@register_jitable(_nrt=False)
+@native
 def _remember(frame: int, at: int, launch: int) -> None:
     queue, inset, behind = word(frame, f.QUEUE), word(launch, _INSET), word(launch, _BEHIND)
     aside = word(launch, _ASIDE)
@@ -183,7 +181,7 @@ def _remember(frame: int, at: int, launch: int) -> None:
     put(frame, f.QUEUED, word(frame, f.QUEUED) + word(launch, _LENGTH))
 
 
-@register_jitable(_nrt=False)
+@native
 def _enqueue(frame: int, at: int) -> bool:
     """Queue or run a launch. False if the queue must be run first."""
     queue, geometry = word(frame, f.QUEUE), word(at, GEOMETRY)
@@ -215,7 +213,7 @@ def _enqueue(frame: int, at: int) -> bool:
     return True
 
 
-@register_jitable(_nrt=False)
+@native
 def enter(frame: int, request: int, part: int) -> int:
     """Run a part of the tiles, flush the queue, or queue the instruction at address `request`."""
     if request == _RUN_PART:

@@ -164,7 +164,7 @@ exp, log = map(primitive(lambda x: x), (_exp, _log))
 @primitive(lambda x, y: x)
 def pow(builder: Any, kinds: Any, x: Any, y: Any) -> Any:
     vector, wide = kinds[0], kinds[0].of("float64")
-    if vector == wide:
+    if vector.scalar == wide.scalar:
         return _by_lane(builder, "pow", vector, x, y)
     if vector.kind == "f":  # In float64, the logarithm has digits to spare.
         base, exponent = (cast(builder, operand, vector, wide) for operand in (x, y))
