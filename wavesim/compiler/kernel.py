@@ -149,14 +149,15 @@ def terms_of(body: Body) -> list[Term]:
 class Kernel:
     """A loop nest over `space`, cut into tasks along its first axis.
 
-    `guarded` is right everywhere, even a little past the end of the last axis. `interior` gives
-    quicker bodies for most rows, for vectors of so many lanes. With a `base`, the one result
-    starts as that array. With an `order`, a task is the points that lie in one row of `indexed`.
+    `guarded` is right everywhere, even a little past the end of the last axis. `interiors` gives
+    quicker bodies for vectors of so many lanes; a row takes the first that holds it. With a `base`,
+    the one result starts as that array. With an `order`, a task is the points that lie in one row
+    of `indexed`.
     """
 
     space: Shape
     guarded: Body
-    interior: Callable[[int], Interior | None]
+    interiors: Callable[[int], list[Interior]]
     reads: tuple[Touch, ...]
     cost: int  # Roughly the operations at each position.
     reason: str | None

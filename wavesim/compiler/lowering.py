@@ -14,6 +14,7 @@ from wavesim.core.graph import Graph, Node
 from wavesim.ops.indexed import GATHER
 
 _SMALLEST_INTERIOR = 2048  # Cells; below this more copies of the code are not worth compiling.
+_WIDE_RIM = 1 / 32  # Of the rows; with every guard, one takes five times as long as an inner one.
 _NARROWEST_WINDOWED = 4  # Vectors in a row; filling the windows costs about two.
 
 
@@ -54,11 +55,16 @@ def _step(group: Group) -> Kernel | Node:
     worthwhile = order is None and math.prod(space) >= _SMALLEST_INTERIOR
     worthwhile = worthwhile and 8 * volume(box[:-1]) >= math.prod(space[:-1])
 
-    @functools.cache
-    def interior(lanes: int) -> Interior | None:
-        return _interior(group, terms, box[:-1], lanes) if worthwhile else None
+    boxes = [box[:-1]] if worthwhile else []
+    rim = (math.prod(space[:-1]) - volume(box[:-1])) * math.prod(space[-1:])
+    if worthwhile and rim >= max(_SMALLEST_INTERIOR, _WIDE_RIM * math.prod(space)):
+        boxes.append(whole_box(space[:-1]))
 
-    return Kernel(space, guarded, interior, tuple(reads), cost, group.reason, base, order, indexed)
+    @functools.cache
+    def interiors(lanes: int) -> list[Interior]:
+        return [_interior(group, terms, rows, lanes) for rows in boxes]
+
+    return Kernel(space, guarded, interiors, tuple(reads), cost, group.reason, base, order, indexed)
 
 
 def _longest_run(cuts: set[int], size: int) -> tuple[int, int]:

@@ -39,4 +39,5 @@ def cache_bytes() -> int:
             sizes[int(level)] = int(size.strip().removesuffix("K")) * 1024 // max(sharers, 1)
         except (OSError, ValueError):
             continue
-    return max(sizes[2], sizes[3] * 3 // 4)  # Other programs use the third too.
+    # Other programs use the third too, and in a virtual machine so do cores that it cannot see.
+    return max(sizes[2], min(sizes[3] * 3 // 4, 4 << 20))

@@ -66,15 +66,17 @@ def _points(kernel: Kernel, order: Value, writer: Statements) -> list[str]:
 
 
 def _nest(kernel: Kernel, writer: Statements) -> list[str]:
-    space, interior = writer.space, kernel.interior(writer.lanes)
-    guarded = Interior((), (), (Segment(space[-1], kernel.guarded, True),))
-    lines = _row(kernel, interior or guarded, writer)
-    if interior is not None and interior.box != whole_box(space[:-1]):
+    space, interiors = writer.space, kernel.interiors(writer.lanes)
+    if not interiors or interiors[-1].box != whole_box(space[:-1]):
+        interiors = [*interiors, Interior((), (), (Segment(space[-1], kernel.guarded, True),))]
+    lines = _row(kernel, interiors[-1], writer)
+    for interior in reversed(interiors[:-1]):
         inside = " & ".join(
             f"({writer.limit(axis, low)} <= i{axis}) & (i{axis} < {writer.limit(axis, high)})"
             for axis, (low, high) in enumerate(interior.box)
         )
-        lines = [f"if {inside}:", *_indent(lines), "else:", *_indent(_row(kernel, guarded, writer))]
+        quicker = _row(kernel, interior, writer)
+        lines = [f"if {inside}:", *_indent(quicker), "else:", *_indent(lines)]
     before, after = writer.totals()
     lines = [*before, *lines, *after]
     ranges = [("0", writer.limit(axis, size)) for axis, size in enumerate(space[:-1])]

@@ -43,6 +43,7 @@ class _Stage:
     def __init__(self, builder: Any, function: ast.FunctionDef, scope: Mapping[str, Any]) -> None:
         self._builder, self._scope = builder, scope
         self._names: dict[str, _Typed] = {}
+        self._cells: dict[tuple[str, str], Any] = {}
         counts = collections.Counter(name.arg for name in function.args.args)
         for node in ast.walk(function):
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
@@ -53,10 +54,11 @@ class _Stage:
         if name not in self._in_cells:
             self._names[name] = typed
             return
-        if name not in self._names:
-            cell = cgutils.alloca_once(self._builder, typed.value.type)
-            self._names[name] = _Typed(typed.kind, cell)
-        self._builder.store(typed.value, self._names[name].value)
+        key = name, str(typed.value.type)  # Two branches may each have their own use for a name.
+        if key not in self._cells:
+            self._cells[key] = cgutils.alloca_once(self._builder, typed.value.type)
+        self._names[name] = _Typed(typed.kind, self._cells[key])
+        self._builder.store(typed.value, self._cells[key])
 
     def run(self, statements: list[ast.stmt]) -> None:
         builder = self._builder
