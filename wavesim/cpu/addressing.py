@@ -100,6 +100,14 @@ def gather(builder: Any, kinds: Any, _: Any, address: Any, offsets: Any, mask: A
     return cast(builder, raw, stored, kinds[0])
 
 
+@primitive(lambda address: types.none)
+def prefetch(builder: Any, kinds: Any, address: Any) -> None:
+    """A hint that this address will be read, which is harmless if it lies past its array."""
+    reading, keep_near, data = I32(0), I32(3), I32(1)
+    cell = pointer(builder, address, I8)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), cell, reading, keep_near, data)
+
+
 @primitive(lambda row, column, x: types.none)
 def store(builder: Any, kinds: Any, row: Any, column: Any, x: Any) -> None:
     _store(builder, kinds[2], row, column, x)

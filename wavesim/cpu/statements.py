@@ -30,6 +30,7 @@ from wavesim.core import dtypes
 from wavesim.core.graph import Shape, Value
 from wavesim.cpu.host import vector_bytes
 
+_PREFETCH_BYTES = 1536
 _NEAR = 8  # Shifts along a row up to this past a vector are printed, and share the row's address.
 
 
@@ -233,6 +234,8 @@ class Statements:
         if ragged and self.lanes > 1:
             end = self.limit(self._last, self.space[-1])
             guard = self._define(scope.inner, f"columns_below({self._type(dtypes.BOOL)}, j, {end})")
+        if self._last >= 2 and not ragged:
+            self._prefetch(scope)
         lines, named = scope.inner.lines, len(scope.inner.lines)
         for store in body.stores:
             self._store(scope, store, guard)
@@ -243,6 +246,22 @@ class Statements:
             inside = [f"    {line}" for line in lines[named:]]
             lines[named:] = [f"if (left <= {at}) & ({at} < right):", *inside]
         return lines
+
+    def _prefetch(self, scope: _Scope) -> None:
+        """Ask early for each array's foremost row, which no earlier row has brought near.
+
+        With fewer than three axes, the processor's own guesses are as good.
+        """
+        foremost: dict[Value, tuple[Any, ...]] = {}
+        in_order = [(axis, 1) for axis in range(self._last + 1)]
+        for term in scope.names:
+            if isinstance(term, Load) and term.guard is None:
+                at = term.address
+                if [c[:2] if isinstance(c, Coordinate) else c for c in at] == in_order:
+                    foremost[term.array] = max(foremost.get(term.array, at), at)
+        for array, address in foremost.items():
+            row, size = self._place(scope, array, address).row, array.dtype.itemsize
+            scope.inner.lines.append(f"prefetch({row} + j * {size} + {_PREFETCH_BYTES})")
 
     def _store(self, scope: _Scope, store: Store, guard: str | None) -> None:
         value, dtype, lines = scope.names[store.term], store.array.dtype, scope.inner.lines
