@@ -14,7 +14,7 @@ import torch
 import wavesim as ws
 
 RANDOM = np.random.default_rng(0)
-ROUNDS, STEPS, CHECKED_STEPS = 7, 200, 20
+ROUNDS, STEPS, CHECKED_STEPS = 30, 50, 20
 
 
 class Regression:
@@ -86,34 +86,33 @@ def their_step(problem, options):
     return step
 
 
-def measured(step):
-    """The best time of a step in microseconds, and the loss after the first few steps."""
-    loss = [step().item() for _ in range(CHECKED_STEPS)][-1]
-    times = []
-    for _ in range(ROUNDS):
-        start = time.perf_counter()
-        for _ in range(STEPS):
-            step()
-        times.append(1e6 * (time.perf_counter() - start) / STEPS)
-    return min(times), loss
+def microseconds(step, threads):
+    torch.set_num_threads(threads)
+    start = time.perf_counter()
+    for _ in range(STEPS):
+        step()
+    return 1e6 * (time.perf_counter() - start) / STEPS
 
 
 def compare(problem, targets):
-    runs = []
+    modes = {"eager": lambda step: step, "compiled": ws.function}
+    entries = [(mode, our_step(problem, compile), 1) for mode, compile in modes.items()]
     settings = [{}, {"foreach": True}, {"fused": True}]
     for threads, options in itertools.product({1, os.cpu_count()}, settings):
-        torch.set_num_threads(threads)
-        runs.append(measured(their_step(problem, options)))
-    theirs, expected = min(runs)
-    print(f"{problem.__doc__}\n  PyTorch   {theirs:8.1f} µs")
-    for mode, compile in (("eager", lambda step: step), ("compiled", ws.function)):
-        ours, loss = measured(our_step(problem, compile))
-        np.testing.assert_allclose(loss, expected, rtol=1e-3)
-        verdict = ""
+        entries.append(("PyTorch", their_step(problem, options), threads))
+    losses = [[step().item() for _ in range(CHECKED_STEPS)][-1] for _, step, _ in entries]
+    np.testing.assert_allclose(losses, losses[-1], rtol=1e-3)
+    best = {}
+    for _ in range(ROUNDS):  # In turns, so that a busy spell slows every entry alike.
+        for name, step, threads in entries:
+            best[name] = min(best.get(name, np.inf), microseconds(step, threads))
+    print(f"{problem.__doc__}\n  PyTorch   {best['PyTorch']:8.1f} µs")
+    for mode in modes:
+        ratio, verdict = best["PyTorch"] / best[mode], ""
         if mode in targets:
-            met = "met" if theirs / ours >= targets[mode] else "MISSED"
+            met = "met" if ratio >= targets[mode] else "MISSED"
             verdict = f"  (target {targets[mode]}x: {met})"
-        print(f"  {mode:9} {ours:8.1f} µs  {theirs / ours:5.2f}x{verdict}")
+        print(f"  {mode:9} {best[mode]:8.1f} µs  {ratio:5.2f}x{verdict}")
 
 
 if __name__ == "__main__":
