@@ -38,6 +38,7 @@ SCENARIOS: dict[str, list[str | Path]] = {
     "two-heads": [],
     "marmousi": [DATA / "marmousi" / "Marm.bin"],
     "monai": [DATA / "monai"],
+    "fwi": [DATA / "marmousi" / "Marm.bin"],
 }
 
 

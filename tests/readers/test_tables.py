@@ -197,6 +197,19 @@ def test_times_become_seconds(read, cells, expected, times):
     assert table["time"].tolist() == expected
 
 
+@pytest.mark.parametrize("name", ["stamp", "Sample date", "TIMESTAMP", "logTime", "Date (UTC)"])
+def test_serial_dates_are_noticed_under_any_heading_of_time(read, name):
+    text = f"{name},Rise time\n45356.5,1.5\n45356.75,2.5\n"
+    with pytest.raises(ReadError, match="may be a date"):
+        read(text)[0]
+    assert np.asarray(read(text, times="excel")).tolist() == [[0, 1.5], [21600, 2.5]]
+
+
+def test_a_lone_column_of_timestamps_keeps_its_heading(read):
+    table = read("stamp\n2024-03-14 08:00:00\n2024-03-14 08:45:00\n")
+    assert table.shape == (2, 1) and table["stamp"].tolist() == [0, 2700]
+
+
 @pytest.mark.parametrize("header", ["Date Time y", "Time y", "Date,Time,y"])
 def test_a_date_beside_a_time_joins_it(read, header):
     rows = "2024-03-05 10:00:00 1.5\n2024-03-07 10:00:01 2.5\n"

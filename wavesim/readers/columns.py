@@ -1,5 +1,6 @@
 """Turning a column's cells into numbers."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 
@@ -18,7 +19,8 @@ _DATE_NUMBERS = {  # from 1990 to 2050
     "excel": (32874, 54789, "as a spreadsheet's serial number of days"),
     "ymd": (19900100, 20500101, "as its year, month and day"),
 }
-_TIME_NAMES = ("date", "time", "timestamp", "datetime", "datum", "zeit", "zeitstempel")
+_TIME_WORD = re.compile(r"(?:date|time|stamp|when|datum|zeit|stempel|fecha)+")
+_ZONES = ("", "utc", "gmt", "local")
 
 
 class Column:
@@ -119,13 +121,15 @@ class Column:
     def with_dates_decoded(self, values: np.ndarray) -> np.ndarray:
         """`values`, or seconds if they are dates written as numbers under a heading of time."""
         name, unit = split_heading(self.heading.name)
-        timely = "".join(filter(str.isalpha, name)).casefold() in _TIME_NAMES
-        form = self.options.times
-        if not timely or unit or self.heading.unit or form == "number":
+        words = re.findall(r"[^\W\d_][a-z]*", name.title() if name.isupper() else name)
+        timely = [_TIME_WORD.fullmatch(word.casefold()) for word in words]
+        form, unit = self.options.times, unit or self.heading.unit
+        if not any(timely) or unit.casefold() not in _ZONES or form == "number":
             return values
         rows = np.flatnonzero(np.isfinite(values))
         low, high = values[rows].min(initial=np.inf), values[rows].max(initial=-np.inf)
-        if form == "excel":
+        # Under a heading such as "Rise time", only values that are likely as dates are taken so.
+        if form == "excel" and (all(timely) or _DATE_NUMBERS[form][0] < low):
             return np.round((values - low) * times.DAY, 3)
         for option, (first, last, meaning) in _DATE_NUMBERS.items():
             if not first < low <= high < last:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from wavesim.readers.errors import ReadError
 from wavesim.readers.layout import Kind, Options, Row, check_width
 from wavesim.readers.names import LONGEST_HEADING
-from wavesim.readers.numbers import is_number
+from wavesim.readers.numbers import LONGEST_VALUE, is_number
+from wavesim.readers.times import time_kind
 
 SPACES = " "
 DELIMITERS = ("\t", ";", "|", ",")
@@ -117,7 +118,9 @@ def likely_dialects(lines: Sequence[str], source: str, options: Options) -> list
     }
     marked = [d for d in cells if d is not spaces and _splits_most(d, voters)]
     if not marked:
-        return [spaces]
+        # A column of timestamps has a space in each line, but only one heading.
+        alone = {time_kind(line.strip()[:LONGEST_VALUE]) for line in voters} == {"timestamp"}
+        return [Dialect(source, "\t", options) if alone else spaces]
     best = max(marked, key=digits.__getitem__)
     if digits[spaces] < digits[best]:
         return [best]
