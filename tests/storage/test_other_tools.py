@@ -172,3 +172,22 @@ def test_the_sample_frames_open_and_the_sample_checkpoint_resumes():
     with pde.open("frames-1.h5") as saved, pde.open("new.h5") as expected:
         assert np.abs(expected["u"][2]).max() > 0.1
         np.testing.assert_allclose(saved["u"], expected["u"], atol=1e-12)
+
+
+def test_the_sample_function_runs_and_differentiates():
+    loaded, weights = ws.load_function(SAMPLES / "function-1.h5"), np.array([1.0, 2.0, 3.0])
+
+    def expected(rate):  # Of its 50 steps, the 6th brings the sum below 1 and ends the loop.
+        return np.convolve((1 - rate * weights) ** 6, [1, 2, 1], "same") * [0, 1, 1]
+
+    np.testing.assert_allclose(loaded(np.ones(3), 0.1, 50), expected(0.1))
+    slope = ws.grad(lambda rate: loaded(np.ones(3), rate, 50).sum())(0.1)
+    assert slope.item() == pytest.approx(expected(0.1 + 1e-30j).sum().imag / 1e-30)
+
+
+def test_the_sample_fit_resumes():
+    shutil.copy(SAMPLES / "fit-1.h5", "fit.h5")
+    steps, problem = [], (lambda a, b: [10 * (b - a * a), 1 - a], {"a": -12.0, "b": 1.0})
+    result = ws.fit(*problem, checkpoint="fit.h5", callback=steps.append)
+    assert steps[0].iteration == 3
+    assert result.values == pytest.approx({"a": 1, "b": 1})

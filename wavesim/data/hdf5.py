@@ -10,7 +10,7 @@ import wavesim as ws
 from wavesim.data.sources import Outside, shared_length
 from wavesim.data.stage import DataError
 from wavesim.storage import PathLike, StorageError, open_frames
-from wavesim.storage.container import _BEST_COMPRESSION, _KIND, NUMERIC_KINDS
+from wavesim.storage.container import array_fault, holds_frames, link_fault
 from wavesim.storage.errors import MissingFileError, reading_errors
 
 _CHUNK_CACHE = 64 << 20  # Shuffled rows come back to the same chunks.
@@ -37,7 +37,7 @@ class Hdf5Rows(Outside):
             if not h5py.is_hdf5(self.path):
                 raise StorageError(f"{self.path} is not an HDF5 file.")
             file = h5py.File(self.path, "r", rdcc_nbytes=_CHUNK_CACHE)
-            if file.attrs.get(_KIND) == "frames":  # Only its reader knows which frames are whole.
+            if holds_frames(file):  # Only its reader knows which frames are whole.
                 file.close()
                 frames = open_frames(self.path)
                 return ws.tree.map(lambda name: frames[name], self.names)
@@ -56,21 +56,16 @@ class Hdf5Rows(Outside):
                 "and use Dataset.from_generator."
             )
 
-        item, size = file, self.path.stat().st_size
+        item = file
         for part in filter(None, name.split("/")):
-            link = item.get(part, getlink=True) if isinstance(item, h5py.Group) else None
-            if link is None:
+            if not isinstance(item, h5py.Group) or item.get(part, getlink=True) is None:
                 held = list(item)[:20] if isinstance(item, h5py.Group) else []
                 raise StorageError(f"{self.path} has no {name!r}. {item.name!r} holds {held}.")
-            if not isinstance(link, h5py.HardLink):
-                raise refusal("is a link to another file or object")
+            if fault := link_fault(item, part):
+                raise refusal(fault)
             item = item[part]
-        if not isinstance(item, h5py.Dataset) or item.dtype.kind not in NUMERIC_KINDS:
-            raise refusal("is not an array of numbers")
-        if item.is_virtual or item.external:
-            raise refusal("keeps its data in another file")
-        if item.nbytes > size * (_BEST_COMPRESSION if item.compression else 1):
-            raise refusal(f"declares {item.nbytes:,} bytes in a file of {size:,}")
+        if fault := array_fault(item, self.path.stat().st_size):
+            raise refusal(fault)
         return item
 
     def walk(self) -> Iterator[tuple[Any, int]]:

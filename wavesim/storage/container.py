@@ -99,24 +99,41 @@ def _check_stamp(file: h5py.File, path: Path, kind: Kind) -> None:
         raise StorageError(f"{path} is a {found} file, not a {kind} file. {remedy}")
 
 
-def _check_contents(file: h5py.File, path: Path) -> None:
+def holds_frames(file: h5py.File) -> bool:
+    return file.attrs.get(_KIND) == "frames"
+
+
+def link_fault(group: h5py.Group, name: str) -> str | None:
+    """What is unsafe in following a name of a group, if anything."""
     import h5py
 
-    def refusal(name: str, fault: str) -> StorageError:
-        return StorageError(
-            f"{path} is refused: {name!r} {fault}. wavesim writes no such file. "
-            "If you trust it, open it with h5py."
-        )
+    hard = isinstance(group.get(name, getlink=True), h5py.HardLink)
+    return None if hard else "is a link to another file or object"
 
-    room = size = path.stat().st_size
+
+def array_fault(item: object, room: int, kinds: str = NUMERIC_KINDS) -> str | None:
+    """What is unsafe in reading `item`, which has `room` bytes of its file, if anything."""
+    import h5py
+
+    if not isinstance(item, h5py.Dataset) or item.dtype.kind not in kinds:
+        return "is not an array of numbers"
+    if item.is_virtual or item.external:
+        return "keeps its data in another file"
+    if _least_stored(item) > room:
+        return f"declares {item.nbytes:,} bytes, where the file has room for {room:,}"
+    return None
+
+
+def _least_stored(dataset: h5py.Dataset) -> int:
+    return dataset.nbytes // (_BEST_COMPRESSION if dataset.compression else 1)
+
+
+def _check_contents(file: h5py.File, path: Path) -> None:
+    room = path.stat().st_size
     for name in file:
-        if not isinstance(file.get(name, getlink=True), h5py.HardLink):
-            raise refusal(name, "is a link to another file or object")
-        dataset = file[name]
-        if not isinstance(dataset, h5py.Dataset) or dataset.dtype.kind not in NUMERIC_KINDS + "S":
-            raise refusal(name, "is not an array of numbers")
-        if dataset.is_virtual or dataset.external:
-            raise refusal(name, "keeps its data in another file")
-        room -= dataset.nbytes // (_BEST_COMPRESSION if dataset.compression else 1)
-        if room < 0:
-            raise refusal(name, f"declares {dataset.nbytes:,} bytes in a file of {size:,}")
+        if fault := link_fault(file, name) or array_fault(file[name], room, NUMERIC_KINDS + "S"):
+            raise StorageError(
+                f"{path} is refused: {name!r} {fault}. wavesim writes no such file. "
+                "If you trust it, open it with h5py."
+            )
+        room -= _least_stored(file[name])
