@@ -5,7 +5,6 @@ The exit status is 1 if a contestant fails or disagrees. A missed target does no
 
 import argparse
 import contextlib
-import fnmatch
 import json
 import os
 import platform
@@ -16,6 +15,7 @@ from pathlib import Path
 import report
 from contestants import CONTESTANTS
 from runner import Runner
+from selection import allowed_by, select
 from workloads import Workload, catalogue
 
 from wavesim.settings import usable_cores
@@ -37,18 +37,6 @@ def command_line() -> argparse.ArgumentParser:
     return parser
 
 
-def select(workloads: dict[str, Workload], patterns: list[str]) -> list[str]:
-    """The names that match, with those of the workloads that their targets refer to."""
-    chosen = set()
-    for pattern in patterns or ["*"]:
-        matches = fnmatch.filter(workloads, pattern) or fnmatch.filter(workloads, f"{pattern}*")
-        if not matches:
-            raise ValueError(f"No workload matches {pattern!r}. There are: {', '.join(workloads)}.")
-        chosen.update(matches)
-    chosen |= {target.baseline for name in chosen for target in workloads[name].targets}
-    return [name for name in workloads if name in chosen]
-
-
 def machine() -> str:
     processor = platform.processor() or platform.machine()
     with contextlib.suppress(OSError, IndexError):
@@ -59,9 +47,7 @@ def machine() -> str:
 
 
 def measure(workloads: dict[str, Workload], options: argparse.Namespace) -> dict[str, dict]:
-    allowed = options.only.split(",") if options.only else list(CONTESTANTS)
-    if unknown := set(allowed) - set(CONTESTANTS):
-        raise ValueError(f"No contestant is named {', '.join(unknown)}. See --help.")
+    allowed = allowed_by(options.only)
     if options.threads < 1:
         raise ValueError("--threads must be 1 or more.")
     runner, results = Runner(options.threads, options.quick, options.warm_cache), {}

@@ -64,6 +64,7 @@ CONTESTANTS = {
             ],
         },
     ),
+    "torch": Contestant("torch.compile", "torch"),
     "tensorflow": Contestant("TensorFlow", "tensorflow", {"jit_compile": False, "stencil": "conv"}),
     "tensorflow-xla": Contestant(
         "TensorFlow XLA", "tensorflow", {"jit_compile": True, "stencil": "slices"}

@@ -42,6 +42,9 @@ class Shot:
     The last axis is depth. The answer is the gather, as (step, receiver) from time zero, or the
     gradient of `misfit` with respect to the speed. `layer` is "sponge" or "pml". `start` gives an
     initial field of "zeros" or "noise", and `memory` a budget for the gradient.
+
+    Several `shots` have their sources spread along the first axis, and share everything else.
+    Their gathers are stacked as (shot, step, receiver), and their misfits are summed.
     """
 
     spacing = 10.0
@@ -52,9 +55,9 @@ class Shot:
     cells = 20
     sponge_strength = 100.0
 
-    def __init__(self, shape, steps, order, layer, start=None, memory=None):
+    def __init__(self, shape, steps, order, layer, start=None, memory=None, shots=1):
         self.shape, self.steps, self.order = tuple(shape), steps, order
-        self.layer, self.memory = layer, memory
+        self.layer, self.memory, self.shots = layer, memory, shots
         across = np.linspace(0, 1, shape[0], dtype=np.float32).reshape(-1, *[1] * (len(shape) - 1))
         depth = np.linspace(0, 1, shape[-1], dtype=np.float32)
         speed = 1800 + 500 * depth + 100 * np.tanh(40 * (depth - 0.3 - 0.2 * across))
@@ -63,16 +66,21 @@ class Shot:
         if start:
             self.start["u"] = noise(shape, "float32") * (start == "noise")
 
-        self.source = np.array(shape) // 2
-        self.source[1:][-1:] = 8
+        self.sources = np.tile(np.array(shape) // 2, (shots, 1))
+        self.sources[:, 0] = (2 * np.arange(shots) + 1) * shape[0] // (2 * shots)
+        self.sources[:, 1:][:, -1:] = 8
         line = np.arange(1, shape[0], max(2, shape[0] // 150))
-        self.receivers = np.tile(self.source, (len(line), 1))
+        self.receivers = np.tile(self.sources[0], (len(line), 1))
         self.receivers[:, 0] = line
         self.receivers[:, 1:][:, -1:] = 4
 
         square = (np.pi * self.frequency * (self.dt * np.arange(steps) - self.delay)) ** 2
         self.wavelet = ((1 - 2 * square) * np.exp(-square)).astype(np.float32)
         self.observed = np.outer(self.wavelet, np.full(len(line), 1e-3, np.float32))
+
+    def answer(self, gathers):
+        """(shot, step, receiver), without the first axis if there is one shot."""
+        return gathers if self.shots > 1 else gathers[0]
 
     def misfit(self, residual):
         return (residual * residual).sum() / 2

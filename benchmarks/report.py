@@ -11,6 +11,8 @@ def describe(workload: Workload, result: dict) -> str:
     if "order" in parameters:
         parts.append(f"order {parameters['order']}")
     parts.append(f"{parameters['steps']} steps")
+    if parameters.get("shots", 1) > 1:
+        parts.append(f"{parameters['shots']} shots")
     if parameters.get("dtype", "float32") != "float32":
         parts.append(parameters["dtype"])
     return ", ".join(parts)
@@ -37,11 +39,11 @@ def markdown(workloads: dict[str, Workload], results: dict[str, dict]) -> str:
             label = ""
             failures = [attempt for attempt in entry["tried"] if "error" in attempt]
             notes += [
-                f"{title} failed on `{name}`{_settings(attempt, ' with ')}: {attempt['error']}"
+                f"{title} failed on `{name}`{settings_of(attempt, ' with ')}: {attempt['error']}"
                 for attempt in failures
             ]
         verdicts += [
-            [f"`{name}`", str(t), *_verdict(t, workload, result, results)] for t in workload.targets
+            [f"`{name}`", str(t), *verdict(t, workload, result, results)] for t in workload.targets
         ]
         if workload.differs and fastest_peer(result):
             notes.append(workload.differs)
@@ -50,16 +52,20 @@ def markdown(workloads: dict[str, Workload], results: dict[str, dict]) -> str:
         notes.append(f"Measured on {result['machine']}, with {result['threads']} threads.")
         if result["quick"]:
             notes.append("`--quick` sizes check the answers. Their times mean nothing.")
-    versions = {
+    notes.append(versions(results))
+    columns = ["Workload", "Contestant", "Median s", "Runs", "First call s", "Peak MiB"]
+    columns += ["Speed / fastest peer", "Distance from wavesim", "Best settings"]
+    tables = table(columns, times), table(["Workload", "Target", "Measured", "Verdict"], verdicts)
+    return "\n\n".join([*tables, "\n".join(f"- {note}" for note in dict.fromkeys(notes))])
+
+
+def versions(results: dict[str, dict]) -> str:
+    found = {
         f"{CONTESTANTS[name].library} {entry['version']}"
         for result in results.values()
         for name, entry in finished(result).items()
     }
-    notes.append(f"Versions: {', '.join(sorted(versions)) or 'none ran'}.")
-    columns = ["Workload", "Contestant", "Median s", "Runs", "First call s", "Peak MiB"]
-    columns += ["Speed / fastest peer", "Distance from wavesim", "Best settings"]
-    tables = _table(columns, times), _table(["Workload", "Target", "Measured", "Verdict"], verdicts)
-    return "\n\n".join([*tables, "\n".join(f"- {note}" for note in dict.fromkeys(notes))])
+    return f"Versions: {', '.join(sorted(found)) or 'none ran'}."
 
 
 def _figures(workload: Workload, result: dict, name: str) -> list[str]:
@@ -79,16 +85,16 @@ def _figures(workload: Workload, result: dict, name: str) -> list[str]:
         f"{entry['peak_bytes'] / MIB:.0f}",
         f"**{speed}**" if speed and name == "wavesim" else speed,
         distance,
-        _settings(entry),
+        settings_of(entry),
     ]
 
 
-def _settings(entry: dict, lead: str = "") -> str:
+def settings_of(entry: dict, lead: str = "") -> str:
     text = ", ".join(f"{name}={value}" for name, value in entry["settings"].items())
     return text and lead + text
 
 
-def _verdict(target: Target, workload: Workload, result: dict, results: dict) -> list[str]:
+def verdict(target: Target, workload: Workload, result: dict, results: dict) -> list[str]:
     try:
         found, met = target.judge(result, results)
     except KeyError:
@@ -100,6 +106,6 @@ def _verdict(target: Target, workload: Workload, result: dict, results: dict) ->
     return [found, "met" if met else "**missed**"]
 
 
-def _table(columns: list[str], rows: list[list[str]]) -> str:
+def table(columns: list[str], rows: list[list[str]]) -> str:
     lines = [columns, ["---"] * len(columns), *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

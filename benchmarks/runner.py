@@ -82,8 +82,7 @@ class Runner:
                 again = [self._launch(order, folder) for _ in range(NEW_PROCESSES)]
                 entry["runs"] = [launch["since_launch"] for launch in again]
             answer = np.load(Path(folder, "answer.npy"))
-        if not (np.isfinite(answer).all() and answer.any()):
-            raise WorkerError("The answer is not finite, or is all zeros.")
+        check(answer)
         del entry["since_launch"]
         if self.warm_cache:
             del entry["first_call"]
@@ -108,6 +107,11 @@ class Runner:
         entry = json.loads(Path(folder, "measured.json").read_text())
         entry["since_launch"] = entry.pop("answered_at") - start
         return entry
+
+
+def check(answer: np.ndarray) -> None:
+    if not (np.isfinite(answer).all() and answer.any()):
+        raise WorkerError("The answer is not finite, or is all zeros.")
 
 
 def distance(answer: np.ndarray, reference: np.ndarray) -> float:

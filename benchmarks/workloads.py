@@ -150,3 +150,23 @@ def catalogue(seed: int) -> dict[str, Workload]:
             new_process=True,
         ),
     }
+
+
+def gpu_catalogue() -> dict[str, Workload]:
+    """The workloads of `gpu.py` by name."""
+    workloads = {
+        "pond-8192": _pond((8192, 8192), 200, ("jax", "torch"), Faster(2)),
+        "pond-500": _pond((500, 500), 2000, ("jax", "torch"), Faster(2)),
+    }
+    small = _shot("pml", (600, 220), 2000, 4, Faster(2))
+    shots = {
+        "pml-600": small,
+        # Deepwave's PML returns more from sources near a corner: 7% of this gradient.
+        "pml-16-shots": replace(small, parameters=small.parameters | {"shots": 16}, tolerance=0.1),
+        "pml-3d": _shot("pml", (160, 160, 160), 150, 8, Faster(1.3)),
+    }
+    differs = "Deepwave and JAX have wavesim's interior scheme, and PMLs of their own."
+    for name, shot in shots.items():
+        workloads[name] = forward = replace(shot, peers=("deepwave", "jax"), differs=differs)
+        workloads[f"{name}-gradient"] = _gradient(forward, *forward.targets)
+    return workloads

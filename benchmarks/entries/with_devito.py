@@ -86,7 +86,7 @@ class _Medium:
 
     def gather(self, u):
         """A function that runs the shot in `u`, from rest, and gives the gather."""
-        source = self.points("source", self.problem.source[None])
+        source = self.points("source", self.problem.sources)
         source.data[1:-1, 0] = self.problem.source_density
         receivers = self.points("receivers", self.problem.receivers)
         march = self.loop([*self.step(u, u.backward, u.forward, source), receivers.interpolate(u)])

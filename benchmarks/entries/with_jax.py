@@ -6,6 +6,18 @@ import jax
 import jax.numpy as jnp
 from job import Job
 
+from entries import jax_shot
+
+# These put a whole loop in a CUDA graph. Unlike XLA_FLAGS, an unknown one only raises an error.
+_GRAPHED_LOOPS = {
+    "xla_gpu_enable_command_buffer": "FUSION,WHILE",
+    "xla_gpu_graph_min_graph_size": 1,
+}
+
+
+def on_device(device):
+    return jax.default_device(jax.devices(device)[0])
+
 
 def _on_device(*arrays):
     jax.config.update("jax_enable_x64", arrays[0].dtype == "float64")
@@ -16,9 +28,12 @@ def _repeat(step, state, steps, unroll=1):
     return jax.lax.scan(lambda state, _: (step(state), None), state, length=steps, unroll=unroll)[0]
 
 
-def _compiled(function, *arrays):
-    function, arrays = jax.jit(function), _on_device(*arrays)
-    return Job(lambda: function(*arrays).block_until_ready())
+def _compiled(function, *arrays, graphed=False):
+    arrays = _on_device(*arrays)
+    function = jax.jit(function).lower(*arrays).compile(_GRAPHED_LOOPS if graphed else None)
+    sizes = function.memory_analysis()
+    needed = sizes.argument_size_in_bytes + sizes.temp_size_in_bytes + sizes.output_size_in_bytes
+    return Job(lambda: function(*arrays).block_until_ready(), device_bytes=needed)
 
 
 def _pond_step(problem, stencil):
@@ -32,11 +47,17 @@ def _pond_step(problem, stencil):
     return step
 
 
-def pond(problem, *, stencil, unroll):
-    step = _pond_step(problem, stencil)
-    return _compiled(
-        lambda u, ut: _repeat(step, (u, ut), problem.steps, unroll)[0], problem.u, problem.ut
-    )
+def pond(problem, *, stencil, unroll, apart=False, graphed=False):
+    """`apart` keeps XLA from recomputing unrolled steps inside one another."""
+    advance = _pond_step(problem, stencil)
+
+    def step(state):
+        return jax.lax.optimization_barrier(advance(state)) if apart else advance(state)
+
+    def ripple(u, ut):
+        return _repeat(step, (u, ut), problem.steps, unroll)[0]
+
+    return _compiled(ripple, problem.u, problem.ut, graphed=graphed)
 
 
 def pond_by_calls(problem):
@@ -49,6 +70,19 @@ def pond_by_calls(problem):
         return state[0].block_until_ready()
 
     return Job(run)
+
+
+def shot(problem, *, graphed=False, **settings):
+    return _compiled(partial(jax_shot.gather, problem, **settings), problem.speed, graphed=graphed)
+
+
+def shot_gradient(problem, *, graphed=False, **settings):
+    """The step is linear, so `jax.grad` stores one field a step and needs no checkpoints."""
+
+    def misfit(speed, observed):
+        return problem.misfit(jax_shot.gather(problem, speed, **settings) - observed)
+
+    return _compiled(jax.grad(misfit), problem.speed, problem.observed, graphed=graphed)
 
 
 class _Torus:

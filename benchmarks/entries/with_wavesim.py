@@ -10,6 +10,10 @@ def limit_threads(threads):
     return ws.options(threads=threads)
 
 
+def on_device(device):
+    return ws.options(device=device)
+
+
 def pond(problem):
     kernel, dt = problem.kernel, problem.dt
 
@@ -56,16 +60,19 @@ def _gather(problem):
         problem.shape, spacing=spacing, order=problem.order, dtype=ws.float32, boundary=layer
     )
     signal = pde.Ricker(frequency=problem.frequency, delay=problem.delay)
-    source = pde.PointSource(at=tuple(spacing * problem.source), signal=signal)
+    positions = spacing * problem.sources
     probes = pde.Probes("u", at=spacing * problem.receivers)
 
-    def gather(speed, start):
+    def gather(speed, start, position):
+        source = pde.PointSource(at=position, signal=signal)
         wave = pde.Wave(grid, speed=speed, sources=[source], max_speed=problem.max_speed)
         simulation = pde.Simulation(wave, dt=problem.dt, record={"gather": probes})
         # The peers take as many steps, but do not record the last.
         return simulation.run(start, steps=problem.steps).records["gather"][:-1]
 
-    return gather
+    if problem.shots == 1:
+        return lambda speed, start: gather(speed, start, tuple(positions[0]))
+    return lambda speed, start: ws.map(lambda at: gather(speed, start, at), positions)
 
 
 def shot(problem):
