@@ -3,12 +3,34 @@ import os
 import numpy as np
 import pytest
 
+import wavesim as ws
+from wavesim import devices
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        choices=["cuda", "emulated"],
+        help="run every test on the GPU, or on its stand-in",
+    )
+
 
 def pytest_configure(config):
     # Tests fill a cache of their own, which `pytest --cache-clear` empties.
     if hasattr(config, "cache"):
         os.environ.setdefault("WAVESIM_CACHE", str(config.cache.mkdir("wavesim")))
     os.environ.setdefault("MPLBACKEND", "Agg")
+
+
+@pytest.fixture(autouse=True)
+def _on_the_chosen_device(request, monkeypatch):
+    device = request.config.getoption("--device")
+    if device == "emulated":
+        from emulated_gpu import emulated
+
+        monkeypatch.setattr(devices, "gpu", emulated(also_nvrtc=False))
+    with ws.options(device=device and "cuda"):
+        yield
 
 
 @pytest.fixture

@@ -1,6 +1,13 @@
 """The errors that wavesim raises for a mistake in the program or its input."""
 
-__all__ = ["DTypeError", "GradientError", "ShapeError", "TracingError", "WavesimError"]
+__all__ = [
+    "DTypeError",
+    "DeviceError",
+    "GradientError",
+    "ShapeError",
+    "TracingError",
+    "WavesimError",
+]
 
 
 class WavesimError(Exception):
@@ -24,3 +31,7 @@ class TracingError(WavesimError, TypeError):
 
 class GradientError(WavesimError, ValueError):
     """A derivative that does not exist or would be lost."""
+
+
+class DeviceError(WavesimError, ValueError):
+    """A device that is missing or full, or tensors that are on different ones."""

@@ -9,6 +9,8 @@ from contextvars import ContextVar
 from numbers import Integral, Real
 from pathlib import Path
 
+from wavesim import devices
+
 _UNITS = {"": 1, "b": 1}
 for _power, _prefix in enumerate("kmgt", start=1):
     _UNITS |= {f"{_prefix}b": 1000**_power, f"{_prefix}ib": 1024**_power}
@@ -19,6 +21,7 @@ class Options:
     memory: int | None = None
     threads: int | None = None
     eager: bool = False
+    device: str | None = None
     sharers: int = 1  # How many threads are running items that share the memory budget.
 
 
@@ -27,7 +30,11 @@ current: ContextVar[Options] = ContextVar("wavesim.options", default=Options()) 
 
 @contextlib.contextmanager
 def options(
-    *, memory: int | str | None = None, threads: int | None = None, eager: bool | None = None
+    *,
+    memory: int | str | None = None,
+    threads: int | None = None,
+    eager: bool | None = None,
+    device: str | None = None,
 ) -> Iterator[None]:
     """Change how compiled code runs inside a `with` block, in this thread.
 
@@ -35,6 +42,7 @@ def options(
         memory: The budget of a loop's gradient, in bytes or as text such as "256MiB".
         threads: How many threads the kernels use. The default is every core the process may use.
         eager: Run compiled functions and loops line by line, for debugging.
+        device: "cuda" or "cpu": where tensors are made and all work runs, wherever its inputs are.
     """
     chosen = current.get()
     if memory is not None:
@@ -45,6 +53,8 @@ def options(
         chosen = dataclasses.replace(chosen, threads=int(threads))
     if eager is not None:
         chosen = dataclasses.replace(chosen, eager=bool(eager))
+    if device is not None:
+        chosen = dataclasses.replace(chosen, device=devices.checked(device))
     token = current.set(chosen)
     try:
         yield

@@ -40,7 +40,7 @@ def ensure(
     value, holds = asarray(value), convert(asarray(condition), dtypes.BOOL)
     if holds.shape:
         raise ShapeError(f"The condition has shape {holds.shape}. Reduce it with ws.all.")
-    if holds._data is not None and holds._data:
+    if holds._data is not None and holds:
         return value
     shown = [apply(STOP_GRADIENT, asarray(detail)) for detail in details]
     origin = f" (In compiled code from {user_line()}.)" if is_tracing() else ""

@@ -6,14 +6,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from wavesim import devices
 from wavesim.core import dtypes
-from wavesim.core.dispatch import apply, is_plain
+from wavesim.core.dispatch import apply, is_plain, state
 from wavesim.core.graph import Shape
 from wavesim.core.operand import FUNCTIONS, Operand
+from wavesim.core.placement import runs_on_gpu
 from wavesim.core.tensor import Tensor
 from wavesim.errors import DTypeError, ShapeError
 from wavesim.ops.elementwise import ALIAS, convert
 from wavesim.ops.linear import scalar
+from wavesim.ops.transfer import to_device
 from wavesim.tree import MAX_DEPTH
 
 ArrayLike = Any  # A tensor, variable, NumPy array, number, or nested list of those.
@@ -54,8 +57,8 @@ def asarray(
     """A tensor with the values of `x`. Arrays are copied, so later edits to them do not show."""
     if type(x) is Tensor and dtype is device is None:
         return x
-    if device not in (None, "cpu"):
-        raise ValueError(f"There is no device {device!r}: this version runs on 'cpu'.")
+    if device is not None:
+        return to_device(asarray(x, dtype, copy=copy), device)
     if isinstance(x, Operand):
         return x.read() if dtype is None else astype(x, dtype)
     if copy is False:
@@ -66,6 +69,9 @@ def asarray(
         return tensor
     if holds_operands(x):
         return asarray(FUNCTIONS["stack"](x), dtype)
+    if devices.gpu is not None and state.trace is None and runs_on_gpu(()):
+        array = numeric_array(x, dtype, copy=False)
+        return Tensor(devices.gpu.upload(array)) if array.ndim else scalar(array, array.dtype)
     array = numeric_array(x, dtype, copy=True)
     return Tensor(array) if array.ndim else scalar(array, array.dtype)
 
@@ -96,8 +102,8 @@ def _target(source: np.dtype, dtype: Any) -> np.dtype:
 @array_function()
 def astype(x: ArrayLike, dtype: Any, *, copy: bool = True, device: str | None = None) -> Tensor:
     """`x` converted to `dtype`. A gradient passes between floating types."""
-    tensor = asarray(x, device=device)
-    tensor = convert(tensor, _target(tensor.dtype, dtype))
+    tensor = asarray(x)
+    tensor = asarray(convert(tensor, _target(tensor.dtype, dtype)), device=device)
     return _alias(tensor, False) if tensor.weak else tensor
 
 

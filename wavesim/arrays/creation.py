@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from wavesim import devices
 from wavesim.arrays.conversion import ArrayLike, array_function, as_shape, asarray, astype
 from wavesim.arrays.shaping import broadcast_to, expand_dims
 from wavesim.core import dtypes
@@ -13,12 +14,13 @@ from wavesim.core.tensor import Tensor
 from wavesim.ops.movement import IOTA
 
 Device = str | None
+_DLPACK_CUDA = 2
 
 
 def full(shape: Any, fill_value: ArrayLike, dtype: Any = None, *, device: Device = None) -> Tensor:
     """A tensor of this shape, filled with `fill_value`."""
     value = asarray(fill_value, dtype, device=device)
-    return broadcast_to(astype(value, value.dtype), as_shape(shape))
+    return asarray(broadcast_to(astype(value, value.dtype), as_shape(shape)), device=device)
 
 
 def zeros(shape: Any, dtype: Any = None, *, device: Device = None) -> Tensor:
@@ -37,6 +39,7 @@ def full_like(
 ) -> Tensor:
     """A tensor with the shape and dtype of `x`, filled with `fill_value`."""
     x = asarray(x)
+    device = device or (x.device if x.device == devices.CUDA else None)
     return full(x.shape, fill_value, x.dtype if dtype is None else dtype, device=device)
 
 
@@ -56,8 +59,15 @@ empty, empty_like = zeros, zeros_like
 
 
 def from_dlpack(x: Any, *, device: Device = None, copy: bool | None = None) -> Tensor:
-    """A tensor with a copy of the values of another library's array."""
-    return asarray(np.from_dlpack(x), device=device, copy=copy)
+    """A tensor with the values of another library's array.
+
+    An array on the CPU is copied. One on the GPU is shared unless `copy` is true, so leave it
+    unchanged while the tensor, or a tape that has seen it, is in use.
+    """
+    if x.__dlpack_device__()[0] != _DLPACK_CUDA:
+        return asarray(np.from_dlpack(x), device=device, copy=copy)
+    devices.checked(devices.CUDA)
+    return asarray(devices.gpu.borrow(x, copy), device=device)
 
 
 def arange(

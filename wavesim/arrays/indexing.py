@@ -60,7 +60,7 @@ def _in_bounds(index: Tensor, axis: int, size: int) -> Tensor:
     """`index` counted from the start of the axis."""
     message = f"Index {{}} is out of bounds for axis {axis} of size {size}."
     known = index._data
-    if known is not None:
+    if isinstance(known, np.ndarray):
         wrong = known[(known < -size) | (known >= size)]
         if wrong.size:
             raise IndexError(message.format(wrong[0]))

@@ -53,6 +53,7 @@ def _only_moves(node: Node) -> bool:
     return (
         node.op in (CONSTANT, IOTA)
         or is_view(node)
+        or (node.op is GATHER and not node.inputs[1].shape)
         or (node.op is PLACE and not node.params["add"])
     )
 

@@ -150,14 +150,16 @@ class Kernel:
     """A loop nest over `space`, cut into tasks along its first axis.
 
     `guarded` is right everywhere, even a little past the end of the last axis. `interiors` gives
-    quicker bodies for vectors of so many lanes; a row takes the first that holds it. With a `base`,
-    the one result starts as that array. With an `order`, a task is the points that lie in one row
-    of `indexed`.
+    quicker bodies for vectors of so many lanes; a row takes the first that holds it. `within`
+    gives the body for any box, which for `core` has no guards. With a `base`, the one result starts
+    as that array. With an `order`, a task is the points that lie in one row of `indexed`.
     """
 
     space: Shape
     guarded: Body
     interiors: Callable[[int], list[Interior]]
+    within: Callable[[Box], Body]
+    core: Box
     reads: tuple[Touch, ...]
     cost: int  # Roughly the operations at each position.
     reason: str | None

@@ -39,7 +39,11 @@ def _step(group: Group) -> Kernel | Node:
     builder = Builder(needs, terms, whole_box((*space[:-1], space[-1] + 1) if space else ()))
     guarded = builder.body()
     box = tuple(map(_longest_run, builder.cuts, space))
-    inner = [t for t in terms_of(Builder(needs, terms, box).body()) if len(space) - 1 in t.axes]
+
+    def within(region: Box) -> Body:
+        return Builder(needs, terms, region).body()
+
+    inner = [t for t in terms_of(within(box)) if len(space) - 1 in t.axes]
     cost = len(guarded.stores) + sum(getattr(term, "cost", 1) for term in inner)
 
     reads = [Touch(v, index, at) for v, uses in group.loaded.items() for index, at in uses.items()]
@@ -64,7 +68,19 @@ def _step(group: Group) -> Kernel | Node:
     def interiors(lanes: int) -> list[Interior]:
         return [_interior(group, terms, rows, lanes) for rows in boxes]
 
-    return Kernel(space, guarded, interiors, tuple(reads), cost, group.reason, base, order, indexed)
+    return Kernel(
+        space,
+        guarded,
+        interiors,
+        within,
+        box,
+        tuple(reads),
+        cost,
+        group.reason,
+        base,
+        order,
+        indexed,
+    )
 
 
 def _longest_run(cuts: set[int], size: int) -> tuple[int, int]:

@@ -30,11 +30,15 @@ class Nested(Op):
         return flow_through(self.influences(params), masks)
 
     def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
-        types = tuple(Type(array.shape, array.dtype) for array in arrays)
-        return Nested.compiled(_alone(self, types, tuple(params.items())))(arrays)
+        return Nested.compiled(alone(self, arrays, params))(arrays)
 
 
-@functools.lru_cache(maxsize=256)
+def alone(op: Op, arrays: Sequence[np.ndarray], params: Params) -> Graph:
+    """The graph of one op on such arrays."""
+    return _alone(op, tuple(Type(x.shape, x.dtype) for x in arrays), tuple(params.items()))
+
+
+@functools.lru_cache(maxsize=2048)
 def _alone(op: Op, types: tuple[Type, ...], params: tuple[tuple[str, Any], ...]) -> Graph:
     return trace_graph(lambda *inputs: bind(op, inputs, dict(params)), types)
 

@@ -1,7 +1,7 @@
 """Taking values out of tensors: when that is possible, and when it would lose a gradient."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from wavesim.core.dispatch import is_followed, state
 from wavesim.core.graph import Node, Value, ancestors
 from wavesim.core.operand import FUNCTIONS, Operand
 from wavesim.core.tensor import Tensor, escaped
+from wavesim.devices import DeviceArray
 from wavesim.errors import GradientError, TracingError
 
 
@@ -26,7 +27,7 @@ class Recipe:
         value, trace = tensor._value, tensor._trace
         if tensor._data is not None:
             value = Value(tensor.type)
-            self._arrays[value] = tensor._data
+            self._arrays[value] = np.asarray(tensor._data)
             return value
         if value is None or trace is None or not trace.open:
             raise escaped(tensor)
@@ -100,18 +101,29 @@ def _is_differentiated(tensor: Tensor) -> bool:
     return False
 
 
+def _refuse_losing_gradient(tensor: Tensor, use: str) -> None:
+    if _is_differentiated(tensor):
+        raise GradientError(
+            f"{use} would drop the gradient of a tensor that is being differentiated. Use "
+            "wavesim's own functions, or take the value out on purpose with .numpy() or .item()."
+        )
+
+
+def shared(tensor: Tensor) -> Any:
+    """The very array that holds a tensor on the GPU, for another library."""
+    _refuse_losing_gradient(tensor, "DLPack")
+    return cast(DeviceArray, tensor._data).array
+
+
 def concrete(
     tensor: Tensor, convert: Callable[[np.ndarray], Any], use: str, *, explicit: bool
 ) -> Any:
     """`convert` of the tensor's values. A trace then holds only while that gives the same."""
     trace = state.trace
-    if not explicit and _is_differentiated(tensor):
-        raise GradientError(
-            f"{use} would drop the gradient of a tensor that is being differentiated. Use "
-            "wavesim's own functions, or take the value out on purpose with .numpy() or .item()."
-        )
+    if not explicit:
+        _refuse_losing_gradient(tensor, use)
     if tensor._data is not None:
-        return convert(tensor._data)
+        return convert(np.asarray(tensor._data))
     recipe = Recipe(tensor)
     if trace is None or not recipe.complete:
         raise TracingError(
@@ -133,7 +145,7 @@ def concrete(
     return result
 
 
-FUNCTIONS["_concrete"] = concrete
+FUNCTIONS["_concrete"], FUNCTIONS["_shared"] = concrete, shared
 
 
 def peek(x: Any) -> np.ndarray | None:
@@ -150,7 +162,7 @@ def peek(x: Any) -> np.ndarray | None:
         if not recipe.complete or recipe.floats:
             return None
         data = recipe.run({})
-    view = data.view()
+    view = np.asarray(data).view()
     view.flags.writeable = False
     return view
 

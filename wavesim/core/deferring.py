@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
+from wavesim import devices
+from wavesim.core.placement import refuse_mixed
 from wavesim.errors import TracingError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -26,6 +28,8 @@ def deferrable(function: F) -> F:
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
+        if devices.gpu is not None:
+            refuse_mixed((*arguments, *keywords.values()))
         try:
             return function(*arguments, **keywords)
         except Pending as pending:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from wavesim import devices
 from wavesim.core.graph import Graph, Params
 from wavesim.core.op import Op
 from wavesim.core.tensor import Tensor, data_of
@@ -104,6 +105,8 @@ def bind(op: Op, inputs: Sequence[Tensor], params: Params) -> Sequence[Tensor]:
     arrays = []
     for tensor in inputs:  # This is the cost of each eager op, and a comprehension would add to it.
         arrays.append(data_of(tensor) if tensor._data is None else tensor._data)
+    if devices.gpu is not None:
+        return [*map(Tensor, op.placed(arrays, params))]
     return [*map(Tensor, map(np.asarray, op.evaluate(arrays, params)))]
 
 

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from wavesim import devices
 from wavesim.core.graph import Params, Type, Value
+from wavesim.core.placement import runs_on_gpu
 
 if TYPE_CHECKING:
     from wavesim.core.tensor import Tensor
@@ -33,6 +35,13 @@ class Op:
     def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
         """The results, which may be views of `arrays`."""
         raise NotImplementedError
+
+    def placed(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[np.ndarray]:
+        """The results in a process that uses a GPU, from whichever device they belong on."""
+        numbers = self.folds and all(type(x) is np.ndarray and not x.shape for x in arrays)
+        if not numbers and runs_on_gpu(arrays):
+            return devices.gpu.evaluate(self, arrays, params)
+        return [*map(np.asarray, self.evaluate([*map(np.asarray, arrays)], params))]
 
     def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
         """The types of the results."""

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from wavesim import devices
 from wavesim.core.deferring import Pending, deferrable
 from wavesim.core.graph import Shape, Type
+from wavesim.core.placement import refuse_mixed
 from wavesim.errors import DTypeError, ShapeError
 
 if TYPE_CHECKING:
@@ -24,6 +26,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 def _method(name: str, *, reflected: bool = False) -> Callable[..., "Tensor"]:
     def method(*arguments: Any, **options: Any) -> "Tensor":
         given = arguments[::-1] if reflected else arguments
+        if devices.gpu is not None:
+            refuse_mixed(arguments)
         try:
             return FUNCTIONS[name](*given, **options)
         except Pending:
@@ -44,11 +48,14 @@ class Operand:
     shape: Shape
     dtype: np.dtype
     weak: bool
-    device = "cpu"
 
     def read(self) -> "Tensor":
         """The tensor that this stands for now."""
         raise NotImplementedError
+
+    @property
+    def device(self) -> str:
+        return devices.CPU
 
     @property
     def type(self) -> Type:
@@ -131,10 +138,13 @@ class Operand:
         )
 
     def __dlpack__(self, **options: Any) -> Any:
+        if self.device == devices.CUDA:
+            return devices.gpu.card.export(FUNCTIONS["_shared"](self.read()), **options)
         return self.__array__(copy=options.get("copy")).__dlpack__(**options | {"copy": None})
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return np.empty(0).__dlpack_device__()
+        like = devices.gpu.token._data.array if self.device == devices.CUDA else np.empty(0)
+        return like.__dlpack_device__()
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         return sys.modules["wavesim"]

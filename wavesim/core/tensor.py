@@ -6,6 +6,7 @@ import numpy as np
 
 from wavesim.core.graph import Value
 from wavesim.core.operand import Operand
+from wavesim.devices import CPU, CUDA, DeviceArray
 from wavesim.errors import TracingError
 
 if TYPE_CHECKING:
@@ -33,14 +34,23 @@ class Tensor(Operand):
     def read(self) -> "Tensor":
         return self
 
+    @property
+    def device(self) -> str:
+        """Where the values are: "cpu" or "cuda"."""
+        return CUDA if isinstance(self._data, DeviceArray) else CPU
+
+    def _has_device(self) -> bool:
+        return self._data is not None
+
     def __repr__(self) -> str:
         if self._data is None:
             return f"Tensor({self.type}, known only when the compiled code runs)"
-        values = np.array2string(self._data, separator=", ", prefix="Tensor(")
-        return f"Tensor({values}, dtype={self.dtype})"
+        values = np.array2string(np.asarray(self._data), separator=", ", prefix="Tensor(")
+        where = "" if self.device == CPU else f", device={self.device!r}"
+        return f"Tensor({values}, dtype={self.dtype}{where})"
 
     def __str__(self) -> str:
-        return repr(self) if self._data is None else str(self._data)
+        return repr(self) if self._data is None else str(np.asarray(self._data))
 
     def __copy__(self) -> "Tensor":
         return self

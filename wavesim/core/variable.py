@@ -45,6 +45,14 @@ class Variable(Operand):
             observer.notice(self, tensor)
         return tensor
 
+    @property
+    def device(self) -> str:
+        """Where the value that it holds is."""
+        return self._held.device
+
+    def _has_device(self) -> bool:
+        return state.trace is None
+
     @deferrable
     def assign(self, value: Any) -> "Variable":
         """Hold `value` from now on. It must have this variable's shape and fit its dtype."""

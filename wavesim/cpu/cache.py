@@ -4,23 +4,20 @@ Each entry is a folder named by the hash of all that it was made from. It is sea
 once it is complete, and an entry whose seal does not match is deleted and compiled again.
 """
 
-import atexit
 import functools
 import gc
 import hashlib
-import os
 import shutil
 import sys
-import tempfile
 import types
 from pathlib import Path
 from typing import Any
 
 import numba
-import platformdirs
 from filelock import FileLock
 from numba.core.compiler_lock import global_compiler_lock
 
+from wavesim.compiler.folders import folder, scratch
 from wavesim.cpu.host import target
 
 _SIGNATURE = "int64(int64, int64, int64, int64)"
@@ -47,32 +44,6 @@ def _toolchain() -> bytes:
     return hashlib.sha256(b"".join([versions, *sources])).digest()
 
 
-@functools.cache
-def _scratch() -> Path:
-    path, owner = Path(tempfile.mkdtemp(prefix="wavesim-")), os.getpid()
-
-    @atexit.register
-    def remove() -> None:
-        if os.getpid() == owner:  # Not in a forked child.
-            shutil.rmtree(path, ignore_errors=True)
-
-    return path
-
-
-def folder() -> Path:
-    """Where the entries are. They hold code, so nobody else may be able to write there."""
-    path = Path(
-        os.environ.get("WAVESIM_CACHE") or platformdirs.user_cache_dir("wavesim"), "kernels"
-    )
-    try:
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = path.stat()
-    except OSError:
-        return _scratch()
-    private = os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
-    return path if private else _scratch()
-
-
 def function_address(source: str) -> int:
     """The machine code of the function `kernel` in `source`, which takes and gives int64s."""
     with global_compiler_lock:
@@ -80,7 +51,7 @@ def function_address(source: str) -> int:
             try:
                 _loaded[source] = _from_cache(source, folder())
             except OSError:  # A full or read-only disk costs only the caching.
-                _loaded[source] = _from_cache(source, _scratch())
+                _loaded[source] = _from_cache(source, scratch())
     return _loaded[source].address
 
 

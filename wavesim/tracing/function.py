@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from wavesim import settings, tree
+from wavesim import devices, settings, tree
 from wavesim.arrays.conversion import asarray
 from wavesim.compiler.explain import explain
 from wavesim.core.dispatch import state
+from wavesim.core.placement import refuse_mixed
 from wavesim.errors import WavesimError
 from wavesim.graphs.listing import listed
 from wavesim.rewriting import with_loops
@@ -37,6 +38,8 @@ class Function:
             return self._uncompiled(arguments, keywords)
         if state.graph is not None:
             return state.graph.deferred(self, arguments, keywords)
+        if devices.gpu is not None:
+            refuse_mixed((*arguments, *keywords.values()))
         traced, values = self._traced(arguments, keywords)
         try:
             return traced(values)

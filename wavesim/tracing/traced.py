@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from wavesim import tree
+from wavesim import devices, tree
 from wavesim.arrays.conversion import asarray, with_weakness
 from wavesim.control.call import Nested, call
 from wavesim.core.dispatch import is_followed, is_plain
 from wavesim.core.graph import Type
+from wavesim.core.placement import runs_on_gpu
 from wavesim.core.tensor import Tensor, data_of
 from wavesim.core.trace import Trace
 from wavesim.core.variable import Variable
 from wavesim.errors import TracingError
+from wavesim.ops.transfer import copied_to_gpu, to_device
 from wavesim.rewriting import with_loops
 from wavesim.tracing.reachable import Reachable
 from wavesim.tracing.signature import is_run_time, unflatten
@@ -110,9 +112,13 @@ class Traced:
     def _compiled(self) -> Callable[[Sequence[np.ndarray]], Sequence[Any]]:
         return Nested.compiled(self.graph)
 
+    @cached_property
+    def _captures_on_gpu(self) -> list[Tensor]:
+        return [*map(copied_to_gpu, self.captures)]
+
     def __call__(self, values: Sequence[Any]) -> Any:
         leaves = self.template.copy()
-        if is_plain():
+        if is_plain() and devices.gpu is None:
             # The same as below, without the bookkeeping that only derivatives need.
             arrays = [data_of(x) if type(x) is Tensor else np.asarray(x) for x in values]
             arrays += [data_of(tensor) for tensor in self.captures]
@@ -123,7 +129,12 @@ class Traced:
             for variable in self.writes:
                 variable._held = Tensor(next(made), variable.weak)
         else:
-            inputs = [*map(asarray, values), *self.captures, *[v.read() for v in self.reads]]
+            given, held = [*map(asarray, values)], [v.read() for v in self.reads]
+            inputs = [*given, *self.captures, *held]
+            if devices.gpu is not None and runs_on_gpu(x._data for x in inputs):
+                inputs = [*given, *self._captures_on_gpu, *held] if is_plain() else inputs
+                # A gradient then comes back to the device that its tensor is on.
+                inputs = [to_device(x, devices.CUDA) for x in inputs]
             results = iter(call(self.graph, inputs))
             for place, weak in self.results:
                 leaves[place] = with_weakness(next(results), weak)
