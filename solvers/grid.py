@@ -25,7 +25,8 @@ class Grid(Mesh):
 
     `order` (2, 4, 6 or 8) is the operators' order of accuracy. `boundary` is one condition or a
     dict by face ("x-"), axis ("x") or "default", and is `Neumann(0.0)` where not given.
-    `obstacles` is True in solid cells, whose walls obey `obstacle_boundary`.
+    `obstacles` is True in solid cells, whose walls obey `obstacle_boundary`. With
+    `device="cuda"`, its fields and simulations are on the GPU.
 
     Each operator takes `boundary=` for a field with conditions of its own, and `t=` for boundary
     values that vary in time. Inside a simulation it knows the time already.
@@ -207,7 +208,7 @@ class Grid(Mesh):
             yield self.conditions(boundary)
 
     def _field(self, field: Value) -> ws.Tensor:
-        tensor = as_tensor(field, self.dtype)
+        tensor = self.placed(field)
         self.margins(tensor.shape)
         return tensor
 
@@ -215,7 +216,7 @@ class Grid(Mesh):
         self, value: Value, field: ws.Tensor, name: str, face_axis: int | None = None
     ) -> ws.Tensor:
         """A coefficient for `field`, continued into the layers if the field has them."""
-        material = as_tensor(value, self.dtype)
+        material = self.placed(value)
         on_faces = tuple(size + (k == face_axis) for k, size in enumerate(field.shape))
 
         def suits(shape: tuple[int, ...]) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import wavesim as ws
+from wavesim import devices
 from wavesim.errors import DTypeError, ShapeError
 
 from .boundaries import (
@@ -47,7 +48,9 @@ class Mesh:
         boundary: Boundary | None = None,
         obstacles: Value = None,
         obstacle_boundary: Condition | None = None,
+        device: str | None = None,
     ) -> None:
+        self.device = None if device is None else devices.checked(device)
         sizes = list(shape) if isinstance(shape, Sequence | np.ndarray) else [shape]
         self.shape = tuple(whole_number(size, "Each size in shape", 1) for size in sizes)
         self.ndim = len(self.shape)
@@ -127,6 +130,11 @@ class Mesh:
         faces = self.boundary if boundary is None else self._read_boundary(boundary, layers=False)
         return tuple((low.at(t), high.at(t)) for low, high in faces)
 
+    def placed(self, value: Value) -> ws.Tensor:
+        """`value` as a tensor of the grid's dtype, and on its device if it has one."""
+        tensor = as_tensor(value, self.dtype)
+        return tensor if self.device is None else tensor.to_device(self.device)
+
     def coefficient(
         self, value: Value, name: str, rule: str | None = FINITE, staggering: Staggering = ()
     ) -> ws.Tensor:
@@ -138,11 +146,11 @@ class Mesh:
                 f"{name} has shape {tensor.shape}, but must be a scalar or have shape {shape}, "
                 f"with axes ({', '.join(AXES[: self.ndim])}).{turned}"
             )
-        return tensor if rule is None else checked(tensor, name, rule)
+        return self.placed(tensor if rule is None else checked(tensor, name, rule))
 
     def extend(self, field: Value) -> ws.Tensor:
         """Continue a field or a coefficient into the layers, by repeating its edge values."""
-        field = ws.asarray(field)
+        field = ws.asarray(field, device=self.device)
         widths = [
             cells if size > 1 else (0, 0)
             for size, cells in zip(field.shape, self.layers, strict=False)

@@ -15,9 +15,9 @@ from .mesh import Mesh
 from .records import BaseRecord
 
 _FUNCTION, _ARRAY = "a function", "an array"
-# These follow from the rest. A record's times can change, since they never affect the run.
+# These follow from the rest, but for the device and a record's times, which may change.
 _LEFT_OUT = frozenset(
-    {"ndim", "layers", "full_shape", "margin", "nodes", "fields", "velocities", "times"}
+    {"ndim", "layers", "full_shape", "margin", "nodes", "fields", "velocities", "times", "device"}
 )
 _SHORT = 6  # numbers, which are shown rather than hashed
 _MOST_PARAMETERS, _MOST_CHANGES = 100, 4

@@ -42,13 +42,13 @@ _BEFORE += """
 static struct { unsigned x; } threadIdx, blockIdx;
 static ucontext_t scheduler, threads[1024];
 static bool waiting;
+static void* given;
 alignas(16) static int table[1 << 16];
 static void __syncthreads() { waiting = true; swapcontext(threads + threadIdx.x, &scheduler); }
 """
 _AFTER = """
-static Arrays* given;
-static void start() { kernel(*given); }
-extern "C" void launch(Arrays* arrays, int blocks, int count, int shared, char* stacks) {
+extern "C" void launch(void (*start)(), void* arrays, int blocks, int count, int shared,
+                       char* stacks) {
   given = arrays;
   for (int block = 0; block < blocks; block++) {
     blockIdx.x = blocks - 1 - block;
@@ -70,6 +70,17 @@ extern "C" void launch(Arrays* arrays, int blocks, int count, int shared, char* 
   }
 }
 """
+
+
+def _built(text):
+    path = folder() / f"{hashlib.sha256(text.encode()).hexdigest()[:32]}.so"
+    if not path.exists():
+        draft = path.with_suffix(f".{os.getpid()}")
+        flags = "-x c++ -std=c++17 -w -ffp-contract=off -shared -fPIC -pipe -nostdlib"
+        command = ["g++", *flags.split(), "-", "-o", draft, "-lm", "-lc"]
+        subprocess.run(command, input=text, text=True, check=True)
+        draft.replace(path)
+    return ctypes.CDLL(str(path))
 
 
 class EmulatedCard(Card):
@@ -94,20 +105,24 @@ class EmulatedCard(Card):
         return array
 
     def prepare(self, codes):
-        for source in {code.source for code in codes} - self._kernels.keys():
-            if self._also_nvrtc:
-                cubin(source, "90")
-            text = source.replace("extern __shared__ __align__(16) int table[];", "")
-            text = (_BEFORE + text + _AFTER).encode()
-            path = folder() / f"{hashlib.sha256(text).hexdigest()[:32]}.so"
-            if not path.exists():
-                draft = path.with_suffix(f".{os.getpid()}")
-                flags = "-x c++ -std=c++17 -w -ffp-contract=off -shared -fPIC -pipe -nostdlib"
-                subprocess.run(
-                    ["g++", *flags.split(), "-", "-o", draft, "-lm", "-lc"], input=text, check=True
-                )
-                draft.replace(path)
-            self._kernels[source] = ctypes.CDLL(str(path)).launch
+        new = sorted({code.source for code in codes} - self._kernels.keys())
+        if not new:
+            return
+        # Each compiler takes longer to start than to compile a small kernel.
+        text = "".join(
+            f"namespace n{k} {{\n{source.replace(' kernel(', f' kernel{k}(')}}}\n"
+            for k, source in enumerate(new)
+        )
+        if self._also_nvrtc:
+            cubin(text, "90")
+        text = text.replace("extern __shared__ __align__(16) int table[];", "")
+        text += "".join(
+            f'extern "C" void start{k}() {{ n{k}::kernel{k}(*(n{k}::Arrays*)given); }}\n'
+            for k in range(len(new))
+        )
+        built = _built(_BEFORE + text + _AFTER)
+        for k, source in enumerate(new):
+            self._kernels[source] = functools.partial(built.launch, built[f"start{k}"])
 
     def launch(self, code, addresses):
         stacks = self._stacks.ctypes.data if "__syncthreads" in code.source else None

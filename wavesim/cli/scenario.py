@@ -1,7 +1,8 @@
 """Finding and running scenarios.
 
 A scenario is a module in `wavesim.scenarios` with a docstring, a function `main(options)` and,
-if it has options besides `--seed`, `--out` and `--resume`, a function `add_options(parser)`.
+if it has options besides `--seed`, `--out`, `--resume` and `--device`, a function
+`add_options(parser)`.
 """
 
 import argparse
@@ -12,7 +13,9 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from wavesim import settings
 from wavesim.cli.parsing import exit_status, parser_for, whole_number
+from wavesim.devices import CPU, CUDA
 from wavesim.errors import WavesimError
 
 _SCENARIOS = "wavesim.scenarios"
@@ -43,10 +46,12 @@ def run_scenario(
     parser.add_argument(
         "--resume", action="store_true", help="continue a run that was stopped, if there is one"
     )
+    parser.add_argument("--device", choices=[CPU, CUDA], help="where to run: cuda is the GPU (cpu)")
 
     def run(options: argparse.Namespace) -> None:
-        _prepare_folder(options.out)
-        scenario(options)
+        with settings.options(device=options.device):
+            _prepare_folder(options.out)
+            scenario(options)
 
     return exit_status(run, parser.parse_args(arguments), parser.prog)
 

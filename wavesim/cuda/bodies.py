@@ -51,7 +51,7 @@ def forwards(body: Graph, constants: int, kept: Mask) -> Body:
 
 
 def backwards(back: Graph, constants: int, kept: int) -> Body:
-    """The carry is the trip and the state. The constants end with the stacks and their first trip."""
+    """The carry is the trip and the state. The last constants are the stacks and their start."""
     split = 1 + constants + kept
 
     def step(_: Tensor, *rest: Tensor) -> list[Tensor]:

@@ -31,7 +31,7 @@ class Limits(NamedTuple):
 
 
 class Card:
-    """All work goes to CUDA's default stream, in order, so memory can be reused once it is freed."""
+    """All work goes to CUDA's default stream, in order, so freed memory can be reused at once."""
 
     def __init__(self) -> None:
         try:

@@ -188,7 +188,8 @@ def _reduction(nest: Nest, memory: Memories) -> tuple[int, list[str]]:
             f"if (member < half) {total} = {combined(store, total, other)};",
             "}",
             "__syncthreads();",
-            f"if (member == 0 && n < {results * nest.parts}) {memory[store.array].pointer}[n] = {total};",
+            f"if (member == 0 && n < {results * nest.parts})",
+            f"{memory[store.array].pointer}[n] = {total};",
         ]
     return -(-results * nest.parts // teams), [
         f"const int member = threadIdx.x {member};",

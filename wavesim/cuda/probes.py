@@ -72,7 +72,7 @@ class Probes:
         return value not in self._fixed and value.type.size >= self._field
 
     def _cut(self, given: Sequence[Value]) -> list[Value] | None:
-        """What to stack for `given` to follow, or None unless that takes a few cells from a field."""
+        """What to stack for `given` to follow, if that takes a few cells from a field."""
         if any(map(self._is_field, given)):
             return None
         seen, cut, probes = list(dict.fromkeys(given)), [], False

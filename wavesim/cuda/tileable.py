@@ -49,7 +49,7 @@ def _stacks(nest: Nest) -> bool:
 
 
 def _apart(nest: Nest) -> list[Nest]:
-    """A nest for each set of results that share work. Others may lie at opposite ends of a field."""
+    """A nest for each set of results that share work. Others may lie far apart."""
     groups: list[tuple[set[Value], set[Operation]]] = []
     for store in nest.body.stores:
         terms = terms_of(Body((store,)))

@@ -138,7 +138,8 @@ class _Printer:
         return [
             *self._box(at, len(shape)),
             "#pragma unroll 1",
-            f"for (int n = {self._first_thread(math.prod(shape))}, end = {total}; n < end; n += {self._threads}) {{",
+            f"for (int n = {self._first_thread(math.prod(shape))}, end = {total};",
+            f"n < end; n += {self._threads}) {{",
             *unravelled("n", [f"i{k}" for k in range(len(shape))], tuple(shape)),
             *[f"int q{k} = low{k} + i{k} * {span};" for k, span in enumerate(spans)],
             *[f"if (q{k} >= high{k}) continue;" for k in range(len(shape))],

@@ -39,13 +39,11 @@ class Pure:
     def result_types(self) -> Sequence[Type]:
         return self.graph.output_types
 
-    def __call__(self, *arrays: Any) -> list[np.ndarray]:
+    def __call__(self, *arrays: Any) -> Sequence[ws.Tensor]:
         given, constants = iter(arrays), iter(self.constants)
-        inputs = [
-            ws.asarray(np.asarray(next(given))) if on else next(constants) for on in self.open
-        ]
+        inputs = [ws.asarray(next(given)) if on else next(constants) for on in self.open]
         inputs = [*map(ws.astype, inputs, [type.dtype for type in self.graph.input_types])]
-        return [result.numpy() for result in self.context.copy().run(call, self.graph, inputs)]
+        return self.context.copy().run(call, self.graph, inputs)
 
     def _for_inputs(self, mask: Sequence[bool]) -> Mask:
         """A mask of the arguments as one of all the inputs."""

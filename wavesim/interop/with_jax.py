@@ -24,9 +24,8 @@ def _apply(pure: Pure, is_current: Callable[[], bool], *inputs: Any) -> Sequence
                 "A ws.Variable has changed since JAX traced this function, which would go on "
                 "using the old value. Pass the value as an argument."
             )
-        return [
-            y.astype(type.dtype, copy=False) for y, type in zip(pure(*arrays), types, strict=True)
-        ]
+        pairs = zip(pure(*map(np.asarray, arrays)), types, strict=True)
+        return [y.numpy().astype(type.dtype, copy=False) for y, type in pairs]
 
     @jax.custom_vjp
     def op(*arrays: Any) -> Sequence[Any]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+import wavesim as ws
 from wavesim.autodiff.flat import chosen, spread
 from wavesim.core.graph import Type
 from wavesim.interop.pure import InteropError, Pure, bridged, real
@@ -14,7 +15,11 @@ from wavesim.interop.pure import InteropError, Pure, bridged, real
 class _Op(torch.autograd.Function):
     @staticmethod
     def forward(pure: Pure, *inputs: Any) -> tuple[Any, ...]:
-        return tuple(map(torch.from_numpy, pure(*[x.numpy(force=True) for x in inputs])))
+        given = [ws.from_dlpack(x.detach()) if x.is_cuda else x.numpy(force=True) for x in inputs]
+        if any(x.is_cuda for x in inputs):
+            # PyTorch may change a result in place, and a tensor never changes.
+            return tuple(torch.from_dlpack(y.to_device("cuda")).clone() for y in pure(*given))
+        return tuple(torch.from_numpy(y.numpy()) for y in pure(*given))
 
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
@@ -53,9 +58,13 @@ def _type_of(leaf: Any) -> Type | None:
     if not isinstance(leaf, torch.Tensor):
         return None
     name = str(leaf.dtype).removeprefix("torch.")
-    if leaf.device.type != "cpu" or leaf.layout != torch.strided or name not in np.sctypeDict:
+    if (
+        not (leaf.is_cpu or leaf.is_cuda)
+        or leaf.layout != torch.strided
+        or name not in np.sctypeDict
+    ):
         raise InteropError(
-            f"wavesim takes dense tensors on the CPU in NumPy's dtypes, not {leaf.dtype} in "
+            f"wavesim takes dense CPU or CUDA tensors in NumPy's dtypes, not {leaf.dtype} in "
             f"{leaf.layout} on {leaf.device}. Convert with .cpu(), .to_dense() or .float()."
         )
     return Type(tuple(leaf.shape), np.dtype(name))

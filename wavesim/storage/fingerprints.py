@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wavesim import tree
+from wavesim import devices, tree
 from wavesim.arrays.conversion import asarray
 from wavesim.core.concrete import is_transformed
 from wavesim.core.graph import Graph
@@ -70,6 +70,8 @@ def _traced(
     with Trace() as trace:
         inputs = tree.map(lambda tensor: trace.input(tensor.type, tensor.weak), like)
         outputs = [asarray(leaf) for leaf in tree.leaves(with_loops(function)(*inputs))]
+    if devices.gpu is not None:  # Where it runs is no part of what it computes.
+        trace.captures = {v: x for v, x in trace.captures.items() if x is not devices.gpu.token}
     return trace, tree.leaves(inputs), outputs
 
 
