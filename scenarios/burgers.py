@@ -65,7 +65,8 @@ def main(options: argparse.Namespace) -> None:
     print(f"d slope / d viscosity = {change.item():.0f}")
 
     picture = options.out / "burgers.png"
-    draw(picture, _runs.run("burgers", options, burgers(VISCOSITY), SINE, until=1.0))
+    result = _runs.run("burgers", options, burgers(VISCOSITY), SINE, until=1.0)
+    ws.mpi.on_first(draw, picture, result)
     print(f"Wrote {picture}")
 
 

@@ -148,7 +148,7 @@ def main(options: argparse.Namespace) -> None:
         raise _datasets.DataError(f"--length is in mm and above zero, not {options.length:g}.")
     if simulated:
         path = options.out / "calibrate-simulated.csv"
-        write_simulated_log(path, length, options.seed)
+        ws.mpi.on_first(write_simulated_log, path, length, options.seed)
         print(f"No FILE was given, so this fits a simulated log: {path}")
     log = read_log(path, length, options.positions)
     result = calibrate(log, length)
@@ -158,7 +158,8 @@ def main(options: argparse.Namespace) -> None:
         print("The log was made with", ", ".join(f"{k} = {v:g}" for k, v in TRUTH.items()))
 
     picture = options.out / "calibrate.png"
-    draw(picture, log, result.fitted, "A heated rod" + " (simulated data)" * simulated)
+    title = "A heated rod" + " (simulated data)" * simulated
+    ws.mpi.on_first(draw, picture, log, result.fitted, title)
     print(f"Wrote {picture}")
 
 

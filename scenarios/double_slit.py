@@ -77,10 +77,10 @@ def main(options: argparse.Namespace) -> None:
         found = ANGLES[np.argmax(intensity * (np.abs(ANGLES - angle) < 8))]
         print(f"Bright fringe at {found:.1f} degrees (Young: {angle:.1f})")
 
-    if _runs.is_left(options, movie, frames):
+    if ws.mpi.rank() == 0 and _runs.is_left(options, movie, frames):
         with pde.open(frames) as saved:
             ws.plot.animate(saved["u"], movie, fps=20, style=ws.plot.Colors(limits=(-0.15, 0.15)))
-    draw(picture, result.state["u"].numpy(), intensity, young)
+    ws.mpi.on_first(draw, picture, result.state["u"].numpy(), intensity, young)
     print(f"Wrote {frames}, {movie} and {picture}")
 
 

@@ -80,7 +80,7 @@ def main(options: argparse.Namespace) -> None:
         )
 
     picture = options.out / "fit-pond.png"
-    draw(picture, observed, result, estimates)
+    ws.mpi.on_first(draw, picture, observed, result, estimates)
     print(f"Wrote {picture}")
 
 

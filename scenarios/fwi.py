@@ -172,7 +172,7 @@ def main(options: argparse.Namespace) -> None:
     """Record shots over the true model, and recover it from them and the start alone."""
     survey = marmousi(options.model) if options.model else disc()
     checkpoints = options.out / ".checkpoints" / ("fwi-marmousi" if options.model else "fwi")
-    if not options.resume:
+    if not options.resume and ws.mpi.rank() == 0:
         for old in checkpoints.glob("stage-*.h5"):
             old.unlink()
 
@@ -192,8 +192,8 @@ def main(options: argparse.Namespace) -> None:
     )
 
     saved, picture = options.out / "fwi.h5", options.out / "fwi.png"
-    ws.save(saved, {"true": survey.true, **models, "spacing": survey.spacing})
-    draw(picture, survey, result)
+    ws.mpi.on_first(ws.save, saved, {"true": survey.true, **models, "spacing": survey.spacing})
+    ws.mpi.on_first(draw, picture, survey, result)
     print(f"Wrote {saved} and {picture}")
 
 

@@ -50,6 +50,8 @@ def main(options: argparse.Namespace) -> None:
     initial = seeds(grid, options.seed)
     _runs.run("gray-scott", options, simulation, initial, steps=options.steps, output=output)
 
+    if ws.mpi.rank():  # one rank draws
+        return
     style = ws.plot.Colors(cmap="magma", limits=(0.0, 0.4))
     with pde.open(frames) as saved:
         if _runs.is_left(options, movie, frames):

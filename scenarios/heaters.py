@@ -108,7 +108,7 @@ def main(options: argparse.Namespace) -> None:
     print("gain is in K/s per %, cooling and coupling in 1/s, lag in s and rest in degrees C.")
 
     picture = options.out / "heaters.png"
-    draw(picture, log, result.fitted)
+    ws.mpi.on_first(draw, picture, log, result.fitted)
     print(f"Wrote {picture}")
 
 

@@ -102,7 +102,7 @@ def main(options: argparse.Namespace) -> None:
     print(f"The misfit fell from {losses[0]:.2e} to {losses[-1]:.2e}; the noise is {NOISE**2:.0e}.")
     print(f"Largest error from a new start: {np.abs(ends['learned'] - ends['true']).max():.4f}")
     picture = options.out / "learn-term.png"
-    draw(picture, network, losses, ends)
+    ws.mpi.on_first(draw, picture, network, losses, ends)
     print(f"Wrote {picture}")
 
 

@@ -54,7 +54,8 @@ def main(options: argparse.Namespace) -> None:
 
     gather, picture = options.out / "marmousi.h5", options.out / "marmousi.png"
     traces = result.records["gather"].numpy()
-    ws.storage.save_frames(
+    ws.mpi.on_first(
+        ws.storage.save_frames,
         gather,
         {"gather": traces},
         axes={"x": SPACING * np.arange(0, len(speed), 2)},
@@ -62,7 +63,7 @@ def main(options: argparse.Namespace) -> None:
         units={"x": "m", "time": "s"},
         attributes={"source": options.source, "depth": DEPTH},
     )
-    draw(picture, speed, options.source, traces)
+    ws.mpi.on_first(draw, picture, speed, options.source, traces)
     print(f"Wrote {gather} and {picture}")
 
 

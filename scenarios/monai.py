@@ -89,7 +89,8 @@ def main(options: argparse.Namespace) -> None:
         )
 
     gauges, picture = options.out / "monai.h5", options.out / "monai.png"
-    ws.storage.save_frames(
+    ws.mpi.on_first(
+        ws.storage.save_frames,
         gauges,
         {"surface": rows[:, 1:]},
         axes={"gauge": CHANNELS},
@@ -97,7 +98,7 @@ def main(options: argparse.Namespace) -> None:
         units={"surface": "cm", "time": "s"},
         attributes={"coarsen": options.coarsen, "friction": FRICTION},
     )
-    draw(picture, tank, bed, result)
+    ws.mpi.on_first(draw, picture, tank, bed, result)
     print(f"Wrote {gauges} and {picture}")
 
 

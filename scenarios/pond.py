@@ -101,6 +101,8 @@ def main(options: argparse.Namespace) -> None:
     )
     _runs.run("pond", options, simulation, initial, steps=options.steps, output=output)
 
+    if ws.mpi.rank():  # one rank draws
+        return
     with pde.open(data) as saved:
         if _runs.is_left(options, movie, data):
             ws.plot.animate(saved["u"], movie, fps=20, style=style)

@@ -53,9 +53,11 @@ def main(options: argparse.Namespace) -> None:
         losses[name] = train(models[name], optimizers[name], x, data[name])
 
     weights_path, picture_path = options.out / "regression.h5", options.out / "regression.png"
-    ws.save(weights_path, models)
+    ws.mpi.on_first(ws.save, weights_path, models)
     loaded = ws.load(weights_path)
 
+    if ws.mpi.rank():  # one rank draws
+        return
     with ws.plot.figure(picture_path, size=(12, 3.8)) as figure:
         *fit_axes, loss_ax = figure.subplots(1, 3)
         for ax, (name, weights) in zip(fit_axes, loaded.items(), strict=True):

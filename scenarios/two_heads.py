@@ -91,7 +91,7 @@ def main(options: argparse.Namespace) -> None:
     print(f"The sensor head's error fell from {old:.3f} to {new:.3f}.")
     print(f"The position head moved by {np.abs(after['position'] - before['position']).max():g}.")
     picture = options.out / "two-heads.png"
-    draw(picture, losses, before, after, (few, readings))
+    ws.mpi.on_first(draw, picture, losses, before, after, (few, readings))
     print(f"Wrote {picture}")
 
 

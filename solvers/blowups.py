@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 import wavesim as ws
 
 from .boundaries import AXES
@@ -17,8 +15,8 @@ _ADVICE = "Try a smaller dt, and check the equation's signs, coefficients and so
 
 def is_finite(fields: State) -> bool:
     """Whether every value that is known now is finite."""
-    known = (ws.peek(field) for field in fields.values())
-    return all(array is None or np.isfinite(array).all() for array in known)
+    known = (ws.peek(ws.all(ws.isfinite(field))) for field in fields.values())
+    return all(finite is None or finite for finite in known)
 
 
 def first_bad_step(
@@ -42,18 +40,19 @@ def first_bad_step(
 def blow_up(equation: BaseEquation, fields: State, step: int, t: float) -> BlowUpError:
     """The error for `fields`, which are the first not to be finite."""
     name = next(name for name, field in fields.items() if not is_finite({name: field}))
-    values = fields[name].numpy()
-    index = first_index(~np.isfinite(values))
+    bad = ~ws.isfinite(fields[name])
+    index = first_index(ws.any(bad, axis=tuple(range(1, bad.ndim))).numpy())
+    index += first_index(bad[index].numpy())
     return BlowUpError(
-        f"The run blew up at step {step} (t={t:.6g}): {name!r} is {values[index]}"
+        f"The run blew up at step {step} (t={t:.6g}): {name!r} is {fields[name][index].numpy()}"
         f"{_place(equation, name, index)}. {_ADVICE}"
     )
 
 
 def finite_at_run_time(value: Any, fields: State, step: int) -> Any:
     """Return the tree `value`, which in a compiled function raises if `fields` are not finite."""
-    for name, field in fields.items():
-        if ws.peek(field) is None:
+    for name, field in fields.items() if ws.is_tracing() else ():
+        if ws.peek(ws.all(ws.isfinite(field))) is None:
             # A compiled function that assigns no variable runs again to find the step and place.
             message = f"The run blew up by step {step}: {name!r} is not finite. {_ADVICE}"
             value = require(value, ws.all(ws.isfinite(field)), message, error=BlowUpError)

@@ -47,7 +47,8 @@ class Checkpoint:
 
         A run that found an earlier one at `path` keeps its own at `NAME.partial.h5` until it ends.
         """
-        return [path for path in (ws.storage.partial_path(self.path), self.path) if path.exists()]
+        paths = ws.storage.partial_path(self.path), self.path
+        return ws.mpi.on_first(lambda: [path for path in paths if path.exists()])
 
 
 @dataclass
@@ -84,12 +85,12 @@ class Saved:
 
     def write(self, path: Path) -> None:
         """Replace the file at `path`."""
-        ws.save(path, {"kind": _KIND, "version": _VERSION, **vars(self)})
+        ws.mpi.on_first(lambda: ws.save(path, {"kind": _KIND, "version": _VERSION, **vars(self)}))
 
     @classmethod
     def read(cls, path: Path) -> "Saved":
         """Load a checkpoint, or say why the file is not one."""
-        tree = ws.load(path)
+        tree = ws.load(path, split=True)
         if not isinstance(tree, dict) or str(tree.get("kind")) != _KIND:
             raise ws.storage.StorageError(
                 f"{path} holds other values than a simulation's checkpoint. Name another file."
@@ -163,7 +164,7 @@ class Keeper:
         every, pause = self._checkpoint.every, self._checkpoint.seconds
         if every is None and pause is None:
             pause = max(_SHORTEST_PAUSE, _PAUSE_PER_SAVE * self._cost)
-        if pause is not None and time.monotonic() - self._last >= pause:
+        if pause is not None and ws.mpi.largest(time.monotonic() - self._last >= pause):
             return True
         new = record_bytes - self._record_bytes + self._state_bytes
         worthwhile = record_bytes < _SMALL_RECORDS or new >= _RECORD_GROWTH * record_bytes
@@ -183,7 +184,7 @@ class Keeper:
     def finish(self) -> None:
         """Let a finished run's checkpoint take the place of the earlier one."""
         if self.path == self._partial:
-            self.path = self.path.replace(self._checkpoint.path.resolve())
+            self.path = ws.mpi.on_first(lambda: self.path.replace(self._checkpoint.path.resolve()))
 
 
 def size_of(tensors: Any) -> int:

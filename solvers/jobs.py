@@ -1,6 +1,7 @@
 """A run together with what it does besides computing: its files, its signals and its progress."""
 
 from contextlib import ExitStack, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -39,7 +40,8 @@ class Job:
         with ExitStack() as stack:
             if self._checkpoint is not None:
                 self._interrupts = stack.enter_context(ws.storage.Interrupts())
-                stack.enter_context(ws.storage.claim(self._checkpoint.path))
+                claim = partial(ws.storage.claim, self._checkpoint.path)
+                stack.enter_context(ws.mpi.entered_by_first(claim))
             stack.enter_context(self._progress)
             self._stack = stack.pop_all()
         return self
@@ -58,6 +60,10 @@ class Job:
         mark = restart.mark if restart else None
         film = Film(self._output, run, mark, saved) if self._output else None
         self._progress.begin(run.timeline.steps, run.step if saved else None)
+        if (grid := run.equation.grid) is not None and grid.is_split:
+            self._progress.say(
+                f"The grid's {grid.shape[0]} rows are split over {ws.mpi.size()} ranks."
+            )
         if keeper and not saved:
             # Before the frames' file is made, which ends any earlier run that had not finished.
             keeper.save()
@@ -78,7 +84,7 @@ class Job:
         record_bytes = size_of(run.rows)
         if film:
             film.write_if_due()
-        for rows in run.advance(stops, brief=bool(keeper or self._progress.shown)):
+        for rows in run.advance(stops, brief=bool(keeper or self._progress.wanted)):
             if keeper:
                 self._interrupts.holding = True
             if film:
@@ -87,7 +93,7 @@ class Job:
             if keeper:
                 run.catch_up()  # now, or a signal would have to wait for it
                 record_bytes += size_of(rows)
-                last, stopping = run.step == run.timeline.steps, self._interrupts.pending
+                last, stopping = run.step == run.timeline.steps, self._interrupts.agreed()
                 if last or stopping or keeper.is_due(run.step, record_bytes):
                     keeper.save(first=film.sync if film else None)
                 if stopping and not last:

@@ -58,7 +58,10 @@ def sponge_rates(
         # With this default, a wave that crosses the sponge twice keeps a thousandth of itself.
         default = 1.5 * math.log(1000) / sponge.cells * crossing_rates[axis]
         strength = default if sponge.strength is None else sponge.strength
-        rates.append((sponge, as_tensor(strength, mesh.dtype) * profile.astype(mesh.dtype)))
+        rate = as_tensor(strength, mesh.dtype) * profile.astype(mesh.dtype)
+        if axis == 0 and mesh.is_split:  # or the sum of the sponges would be whole on each rank
+            rate = mesh.split(ws.broadcast_to(rate, mesh.shape_of(staggering, full=True)))
+        rates.append((sponge, rate))
     return rates
 
 

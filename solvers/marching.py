@@ -56,6 +56,7 @@ class _Pace:
         """Take note of how long a stretch took. One slow stretch may have been compiling."""
         if not self._brief:
             return
+        seconds = ws.mpi.largest(seconds)
         if seconds < _TOO_SHORT and 2 * steps > self._length:
             self._length = min(self._length * _FACTOR, self._longest)
         elif seconds > _TOO_LONG and self._slow:
@@ -184,6 +185,8 @@ class March:
     def _step(self, counted: tuple[Value, Any], inputs: Any) -> tuple[tuple[Value, Any], None]:
         # Steps are counted in a Python float, so that the time is exact and never widens float32.
         done, carry = counted
+        if self.equation.grid is not None and self.equation.grid.is_split:
+            carry = ws.tree.map(self.equation.grid.split, carry)
         return (done + 1.0, self.stepper.step(self.timeline.time(done), carry, inputs)), None
 
     def _loop(self, done: Value, carry: Any, inputs: Any, steps: int, length: int) -> Any:

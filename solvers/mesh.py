@@ -1,13 +1,13 @@
 """Where a grid's samples, boundaries, layers and obstacles are."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 import wavesim as ws
-from wavesim import devices
+from wavesim import devices, settings
 from wavesim.errors import DTypeError, ShapeError
 
 from .boundaries import (
@@ -135,11 +135,39 @@ class Mesh:
         tensor = as_tensor(value, self.dtype)
         return tensor if self.device is None else tensor.to_device(self.device)
 
+    @property
+    def is_split(self) -> bool:
+        """Whether MPI ranks share out its rows. On a GPU each rank has all of them."""
+        return ws.mpi.is_on() and "cuda" not in (self.device, settings.current.get().device)
+
+    def split(self, value: Value) -> Value:
+        """`value`, shared out among the ranks if it has a row for each of the grid's."""
+        shape = getattr(value, "shape", ())
+        has_rows = len(shape) == self.ndim and shape[0] >= self.shape[0]
+        if not (has_rows and self.is_split) or getattr(value, "device", "cpu") != "cpu":
+            return value
+        if self.shape[0] < ws.mpi.size():
+            raise SetupError(
+                f"The grid is too small for {ws.mpi.size()} ranks: they share out its first axis, "
+                f"which has {self.shape[0]} cells. Use fewer ranks, or ws.options(mpi=False)."
+            )
+        return ws.mpi.split(value)
+
+    def field(self, values: Callable[..., Any]) -> ws.Tensor:
+        """The field `values(x, y, ...)`. Under MPI each rank computes only its own rows."""
+
+        def read(rows: slice) -> np.ndarray:
+            axes = [x.astype(self.dtype) for x in (self.axes[0][rows], *self.axes[1:])]
+            made = values(*np.meshgrid(*axes, indexing="ij", sparse=True))
+            return np.broadcast_to(made, [*map(len, axes)])
+
+        return self.placed(ws.mpi.from_rows(self.shape, self.dtype, read))
+
     def coefficient(
         self, value: Value, name: str, rule: str | None = FINITE, staggering: Staggering = ()
     ) -> ws.Tensor:
         """Check that `value` is a scalar or a field that obeys `rule`, and cast it."""
-        tensor, shape = as_tensor(value, self.dtype), self.shape_of(staggering)
+        tensor, shape = as_tensor(self.split(value), self.dtype), self.shape_of(staggering)
         if not fits(tensor.shape, shape):
             turned = " Try its transpose." if tensor.shape == shape[::-1] else ""
             raise ShapeError(

@@ -4,6 +4,8 @@ import sys
 import time
 from typing import Any, Self
 
+import wavesim as ws
+
 _LOG_PAUSE = 60.0  # s
 _COUNTS = "{n_fmt}/{total_fmt} steps, {rate_noinv_fmt}, {elapsed} gone, {remaining} left"
 
@@ -11,8 +13,8 @@ _COUNTS = "{n_fmt}/{total_fmt} steps, {rate_noinv_fmt}, {elapsed} gone, {remaini
 class Progress:
     """A context that says "Compiling" until the first steps are done, and then counts them."""
 
-    def __init__(self, shown: bool) -> None:
-        self.shown = shown
+    def __init__(self, wanted: bool) -> None:
+        self.wanted, self.shown = wanted, wanted and ws.mpi.rank() == 0
         self._bar: Any = None
         self._total = 0
         self._first: tuple[int, float] | None = None
@@ -35,10 +37,15 @@ class Progress:
     def begin(self, total: int, resumed: int | None) -> None:
         """Take the number of steps, and the step of the checkpoint that the run goes on from."""
         self._total = total
-        if self.shown and resumed is not None:
+        if resumed is not None:
+            self.say(f"resuming from step {resumed}")
+
+    def say(self, line: str) -> None:
+        """Print a line, clear of the bar."""
+        if self.shown:
             if self._bar is not None:
                 self._bar.clear()
-            print(f"resuming from step {resumed}", flush=True)
+            print(line, flush=True)
             if self._bar is not None:
                 self._bar.refresh()
 

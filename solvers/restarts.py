@@ -106,7 +106,7 @@ class Restart:
 
 
 def _is_zeros(field: ws.Tensor) -> bool:
-    return not field.numpy().tobytes().strip(b"\0")  # -0.0 is not
+    return not ws.any((field != 0) | ws.signbit(field)).item()  # -0.0 is not
 
 
 def _shapes(arrays: Any) -> list[tuple[int, ...]]:

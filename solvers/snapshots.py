@@ -81,8 +81,20 @@ class Film:
         self.fields = list(dict.fromkeys(choose(k, known, "field") for k in output.fields or known))
         self.every = output.interval(timeline.steps)
         self._steps = range(0, timeline.steps + 1, self.every)
-        self._writer: FrameWriter | None = None
-        earlier: Iterator[dict[str, np.ndarray]] = iter(())
+        self._writer: FrameWriter | None = None  # under MPI, on rank 0 alone
+        fields = {name: (x.shape, x.dtype) for name, x in self._cropped(initial).items()}
+        attributes = {**run.setup().parameters(), "every": self.every, **output.attributes}
+        ws.mpi.on_first(lambda: self._prepare(fields, attributes, mark, resumed))
+        self._due = range(0)
+
+    def _prepare(
+        self,
+        fields: dict[str, Any],
+        attributes: dict[str, Any],
+        mark: str | None,
+        resumed: Saved | None,
+    ) -> None:
+        earlier: Iterator[dict[str, Any]] = iter(())
         if resumed is not None:
             source = self._find_earlier(resumed)
             if source is not None and self._is_finished(source):
@@ -90,13 +102,13 @@ class Film:
             earlier = earlier if source is None else self._read(source, resumed.step)
         axes, labels = self._axes()
         self._writer = ws.storage.FrameWriter(
-            output.path,
-            fields={name: (x.shape, x.dtype) for name, x in self._cropped(initial).items()},
+            self._output.path,
+            fields=fields,
             axes=axes,
             labels=labels,
             times=self._times(self._steps),
-            attributes={**run.setup().parameters(), "every": self.every, **output.attributes},
-            units=self._units(known, axes),
+            attributes=attributes,
+            units=self._units(self._equation.field_names(self._run.initial), axes),
             run=mark,
             start_with=earlier,
         )
@@ -104,20 +116,23 @@ class Film:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Hold the file open, unless it is already all that this run would write."""
-        with self._writer or ws.storage.claim(self._output.path):
+        writer = self._writer
+        with ws.mpi.entered_by_first(lambda: writer or ws.storage.claim(self._output.path)):
+            self._due = ws.mpi.on_first(
+                lambda: self._steps[writer.frames_written :] if writer else range(0)
+            )
             yield
 
     def write_if_due(self) -> None:
         """Write the run's present state, if it is the next frame."""
-        writer = self._writer
-        if writer is not None and self._run.step in self._steps[writer.frames_written :][:1]:
-            frame = self._cropped(self._run.state(self.fields))
-            writer.write({name: np.asarray(ws.peek(field)) for name, field in frame.items()})
+        if self._run.step in self._due[:1]:
+            writer, frame = self._writer, self._cropped(self._run.state(self.fields))
+            ws.mpi.on_first(lambda: writer.write(frame) if writer else None)
+            self._due = self._due[1:]
 
     def sync(self) -> None:
         """Put the frames so far on the disk, before a checkpoint counts on them."""
-        if self._writer is not None:
-            self._writer.sync()
+        ws.mpi.on_first(lambda: self._writer.sync() if self._writer else None)
 
     def _cropped(self, state: State) -> dict[str, Any]:
         grid = self._equation.grid
@@ -188,11 +203,11 @@ class Film:
             whole = saved.complete and np.array_equal(saved.times, self._times(self._steps))
         return whole and source == self._output.path
 
-    def _read(self, source: Path, last: int) -> Iterator[dict[str, np.ndarray]]:
+    def _read(self, source: Path, last: int) -> Iterator[dict[str, Any]]:
         with open_snapshots(source) as saved:
             wanted = self._times(self._between(self._steps.start, last))
             for row in np.searchsorted(saved.times, wanted):
-                yield {name: saved[name][row] for name in self.fields}
+                yield {name: saved[name].unread(int(row)) for name in self.fields}
 
 
 def open_snapshots(path: "PathLike") -> "SavedFrames":

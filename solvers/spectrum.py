@@ -41,7 +41,7 @@ def estimate_spectrum(rates: Callable[[State], State], state: State) -> Spectrum
     The last few iterates give a pair of eigenvalues, so waves are told from diffusion.
     """
     random = np.random.default_rng(0)
-    noise = {k: ws.asarray(random.standard_normal(v.shape, v.dtype)) for k, v in state.items()}
+    noise = {k: _noise(random, v) for k, v in state.items()}
 
     def iterate(recent: list[State], _: None) -> tuple[list[State], ws.Tensor]:
         _, image = ws.jvp(rates, (state,), (recent[-1],))
@@ -57,23 +57,49 @@ def estimate_spectrum(rates: Callable[[State], State], state: State) -> Spectrum
     known = ws.peek(growth)
     if known is None or not 0 < known < math.inf:
         return Spectrum(growth, (), details, estimated=True)
-    rows = np.array(
-        [np.concatenate([v.numpy().ravel() for v in x.values()]) for x in recent], float
-    )
-    rows[1:] *= np.cumprod(sizes.numpy()[-3:] / known)[:, None]
+    fields = [[ws.astype(ws.stop_gradient(v), ws.float64) for v in x.values()] for x in recent]
+    products = np.zeros((4, 4))
+    for i, j in zip(*np.triu_indices(4), strict=True):
+        terms = [ws.sum(a * b).item() for a, b in zip(fields[i], fields[j], strict=True)]
+        products[i, j] = products[j, i] = sum(terms)
+    scales = np.cumprod([1, *sizes.numpy()[-3:] / known])
+    products *= np.outer(scales, scales)
     # Iterates are paired, so that a wave shows even when its units make one field negligible.
-    roots = _dominant_pair(*(rows[k : k + 2].ravel() for k in range(3)))
+    roots = _dominant_pair(products[:3, :3] + products[1:, 1:])
     return Spectrum(growth, tuple(roots), details, estimated=True)
 
 
-def _dominant_pair(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
-    """The eigenvalues, near 1 in magnitude, of the map that takes `a` to `b` and `b` to `c`."""
-    ratio = (b @ a) / (a @ a)
-    across = b - ratio * a
-    if across @ across < 1e-8 * (b @ b):  # one real eigenvalue has taken over
+def _noise(random: np.random.Generator, like: ws.Tensor) -> ws.Tensor:
+    """The same numbers on any number of ranks, each of which keeps only its own rows."""
+    drawn, (rows, *rest) = 0, like.shape or (1,)
+
+    def skip_to(row: int) -> None:
+        for _ in range(drawn, row):
+            random.standard_normal(rest, like.dtype)
+
+    def read(own: slice) -> np.ndarray:
+        nonlocal drawn
+        skip_to(own.start)
+        drawn = own.stop
+        return random.standard_normal((own.stop - own.start, *rest), like.dtype)
+
+    noise = ws.mpi.from_rows((rows, *rest), like.dtype, read)
+    skip_to(rows)
+    return noise.reshape(like.shape)
+
+
+def _dominant_pair(products: np.ndarray) -> np.ndarray:
+    """The eigenvalues, near 1 in magnitude, of the map that takes `a` to `b` and `b` to `c`.
+
+    `products` holds the dot products of those three.
+    """
+    (aa, ab, ac), (_, bb, bc), _ = products
+    ratio = ab / aa
+    across = bb - ratio * ab
+    if across < 1e-8 * bb:  # one real eigenvalue has taken over
         return np.array([ratio], complex)
-    linear = (c @ across) / (across @ across)
-    constant = (c @ a) / (a @ a) - linear * ratio
+    linear = (bc - ratio * ac) / across
+    constant = ac / aa - linear * ratio
     roots = np.roots([1, -linear, -constant]).astype(complex)
     size = np.abs(roots)
     # A root far from the growth that was seen is an artefact of the fit.

@@ -65,10 +65,13 @@ def is_zero(value: Value) -> bool:
 def checked(value: ws.Tensor, name: str, rule: str = FINITE) -> ws.Tensor:
     """Return `value` if it obeys `rule`. In a compiled function the check waits for the run."""
     obeys = _RULES[rule]
-    known = ws.peek(value)
-    if known is None:
+    if not value.size:
+        return value
+    ends = [ws.peek(end(ws.stop_gradient(value))) for end in (ws.min, ws.max)]
+    if ends[0] is None:
         return ws.ensure(value, ws.all(obeys(value)), f"{name} must be {rule}.", error=SetupError)
-    if known.size and not (obeys(known.min()) and obeys(known.max())):
+    if not all(map(obeys, ends)):
+        known = np.asarray(ws.peek(value))
         index = first_index(~obeys(known))
         place = f" at index {index}" if index else ""
         raise SetupError(f"{name} must be {rule}, but is {known[index]:g}{place}.")

@@ -27,7 +27,7 @@ from numpy import (
 
 from wavesim import cpu as _cpu  # noqa: F401  It gives nested ops their way to run.
 from wavesim import cuda as _cuda  # noqa: F401
-from wavesim import errors, fft, linalg, optimizers, random, tree
+from wavesim import errors, fft, linalg, mpi, optimizers, random, tree
 from wavesim.arrays.checks import ensure
 from wavesim.arrays.contractions import (
     cross,
@@ -363,6 +363,7 @@ __all__ = [
     "minimize",
     "minimum",
     "moveaxis",
+    "mpi",
     "multiply",
     "nan",
     "negative",

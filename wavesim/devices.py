@@ -12,6 +12,7 @@ CPU, CUDA = "cpu", "cuda"
 # `gpu` stays None until a GPU is asked for, so that other programs pay for one test and no more.
 start_gpu: Any = None
 gpu: Any = None
+ranks: Any = None  # Likewise the back end for several MPI ranks, if this process is one.
 
 
 class DeviceArray:

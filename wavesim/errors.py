@@ -35,3 +35,7 @@ class GradientError(WavesimError, ValueError):
 
 class DeviceError(WavesimError, ValueError):
     """A device that is missing or full, or tensors that are on different ones."""
+
+
+class RankError(WavesimError, RuntimeError):
+    """MPI ranks that cannot start, or that have stopped running the same program."""

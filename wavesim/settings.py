@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from numbers import Integral, Real
 from pathlib import Path
 
-from wavesim import devices
+from wavesim import devices, world
 
 _UNITS = {"": 1, "b": 1}
 for _power, _prefix in enumerate("kmgt", start=1):
@@ -22,6 +22,7 @@ class Options:
     threads: int | None = None
     eager: bool = False
     device: str | None = None
+    mpi: bool = True
     sharers: int = 1  # How many threads are running items that share the memory budget.
 
 
@@ -35,6 +36,7 @@ def options(
     threads: int | None = None,
     eager: bool | None = None,
     device: str | None = None,
+    mpi: bool | None = None,
 ) -> Iterator[None]:
     """Change how compiled code runs inside a `with` block, in this thread.
 
@@ -43,6 +45,7 @@ def options(
         threads: How many threads the kernels use. The default is every core the process may use.
         eager: Run compiled functions and loops line by line, for debugging.
         device: "cuda" or "cpu": where tensors are made and all work runs, wherever its inputs are.
+        mpi: False has each MPI rank work alone, and so lets them do different things.
     """
     chosen = current.get()
     if memory is not None:
@@ -55,6 +58,14 @@ def options(
         chosen = dataclasses.replace(chosen, eager=bool(eager))
     if device is not None:
         chosen = dataclasses.replace(chosen, device=devices.checked(device))
+    if mpi is not None:
+        chosen = dataclasses.replace(chosen, mpi=bool(mpi))
+    with using(chosen):
+        yield
+
+
+@contextlib.contextmanager
+def using(chosen: Options) -> Iterator[None]:
     token = current.set(chosen)
     try:
         yield
@@ -95,13 +106,16 @@ def _control_group(*names: str) -> list[int]:
 
 
 def usable_cores() -> int:
-    """The cores that this process may use, by its affinity and its container's quota."""
+    """The cores that this process may use, by its affinity, its container and other ranks."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     quota = _control_group("cpu.max") or _control_group(
         "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"
     )
-    limits = [cores or 1, *([max(1, quota[0] // quota[1])] if len(quota) == 2 else [])]
-    return min(limits)
+    sharers, neighbours = (
+        (world.current.sharers, world.current.neighbours) if world.current else (1, 1)
+    )
+    limits = [quota[0] // quota[1] // neighbours] if len(quota) == 2 else []
+    return max(1, min([(cores or 1) // sharers, *limits]))
 
 
 def usable_memory() -> int:
@@ -111,6 +125,7 @@ def usable_memory() -> int:
         import resource
 
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+        limits = [limit // (world.current.neighbours if world.current else 1) for limit in limits]
         limits += [
             resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)
         ]

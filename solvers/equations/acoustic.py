@@ -9,7 +9,7 @@ from ..grid import Grid
 from ..pml import Derivatives, Stretch
 from ..sources import PointSource
 from ..system import Force
-from ..values import POSITIVE, State, Value, keep
+from ..values import POSITIVE, State, Value
 from ..weights import midpoint
 from .waves import Forces, WaveEquation, cell_density, face_densities, scalar_derivatives
 
@@ -40,7 +40,7 @@ class Acoustic(WaveEquation):
             sources={"p": sources},
             max_speed=max_speed,
         )
-        self.density = keep(density, "density")
+        self.density = self.keep(density, "density")
         grid.coefficient(self.density, "density", POSITIVE)
 
     def terms(self) -> tuple[Forces, State]:

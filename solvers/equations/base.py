@@ -18,7 +18,7 @@ from ..layers import LAYERS
 from ..mesh import Staggering
 from ..spectrum import Spectrum
 from ..system import System
-from ..values import State, Value, as_tensor, checked, choose, is_zero
+from ..values import State, Value, as_tensor, checked, choose, is_zero, keep
 
 
 class BaseEquation(ABC):
@@ -50,6 +50,12 @@ class BaseEquation(ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.grid!r})"
+
+    def keep(self, value: Value, name: str) -> Value:
+        """A coefficient as it comes. Of an array, each MPI rank copies only its own rows."""
+        if self.grid is not None and not isinstance(value, ws.Tensor | ws.Variable):
+            value = self.grid.split(value)
+        return keep(value, name)
 
     @abstractmethod
     def spectrum(self, t: Value, state: State) -> Spectrum:
@@ -148,7 +154,8 @@ class BaseEquation(ABC):
         assert self.grid is not None
         staggering = self.staggering.get(name, ())
         field = self.grid.coefficient(value, f"The initial {name!r}", staggering=staggering)
-        return obstacles.clear(self.grid, ws.broadcast_to(field, self.grid.shape_of(staggering)))
+        field = self.grid.split(ws.broadcast_to(field, self.grid.shape_of(staggering)))
+        return obstacles.clear(self.grid, field)
 
 
 def _free_state(given: Mapping[str, Value]) -> State:

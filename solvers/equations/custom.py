@@ -16,7 +16,7 @@ from ..mesh import Axis, fits
 from ..sources import Injection, PointSource, add_patches, read_sources
 from ..spectrum import Spectrum, estimate_spectrum
 from ..system import System
-from ..values import NOT_NEGATIVE, State, Value, as_tensor, checked, choose, is_zero, keep
+from ..values import NOT_NEGATIVE, State, Value, as_tensor, checked, choose, is_zero
 from .base import BaseEquation, expect_grid, needs_sponge_tuning, refuse_absorbing
 
 
@@ -52,7 +52,7 @@ class Equation(BaseEquation):
             if not isinstance(option, Mapping | None):
                 raise SetupError(f'Equation takes {name} by field, as in {name}={{"u": ...}}.')
         self.rates = rates
-        self.damping = {name: keep(rate, "damping") for name, rate in (damping or {}).items()}
+        self.damping = {name: self.keep(rate, "damping") for name, rate in (damping or {}).items()}
         self.sources: dict[str, tuple[PointSource, ...]] = {}
         # The limit holds only at the initial state, and with no grid it is accuracy that counts.
         self.margin = 0.04 if grid is None else 0.5

@@ -12,7 +12,7 @@ from ..layers import rounded_rate
 from ..sources import Injection, PointSource, add_patches, read_sources
 from ..spectrum import DECAYING, Spectrum
 from ..system import System
-from ..values import NOT_NEGATIVE, State, Value, is_zero, keep
+from ..values import NOT_NEGATIVE, State, Value, is_zero
 from .base import BaseEquation, describe, expect_grid, needs_sponge_tuning, refuse_absorbing
 
 
@@ -39,7 +39,10 @@ class Diffusion(BaseEquation):
     ) -> None:
         super().__init__(expect_grid(grid, "Diffusion"))
         refuse_absorbing(grid, "Diffusion")
-        self.diffusivity, self.damping = keep(diffusivity, "diffusivity"), keep(damping, "damping")
+        self.diffusivity, self.damping = (
+            self.keep(diffusivity, "diffusivity"),
+            self.keep(damping, "damping"),
+        )
         self.points: tuple[PointSource, ...] = ()
         self.source: Value = 0.0
         listed = source if isinstance(source, list | tuple) else [source]
@@ -48,7 +51,7 @@ class Diffusion(BaseEquation):
         elif callable(source):
             self.source = source
         elif source is not None:
-            self.source = keep(source, "source")
+            self.source = self.keep(source, "source")
             grid.coefficient(self.source, "source")
         self._diffusivity()
         grid.coefficient(self.damping, "damping", NOT_NEGATIVE)

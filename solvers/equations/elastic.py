@@ -17,7 +17,7 @@ from ..grid import Grid
 from ..pml import Derivatives, Stretch
 from ..sources import PointSource
 from ..system import Force
-from ..values import NOT_NEGATIVE, POSITIVE, State, Value, choose, is_zero, keep, require
+from ..values import NOT_NEGATIVE, POSITIVE, State, Value, choose, is_zero, require
 from ..weights import along, sweep
 from .base import expect_grid
 from .waves import Forces, WaveEquation, cell_density, face_densities
@@ -65,7 +65,8 @@ class Elastic(WaveEquation):
         max_speed: float | None = None,
         multiaxial: bool | None = None,
     ) -> None:
-        _check_boundaries(expect_grid(grid, "Elastic"))
+        self.grid = expect_grid(grid, "Elastic")
+        _check_boundaries(grid)
         self.components = [f"u{name}" for name in AXES[: grid.ndim]]
         if not isinstance(sources, Mapping | None):
             raise SetupError('Elastic takes its forces by component, as in sources={"ux": ...}.')
@@ -75,10 +76,10 @@ class Elastic(WaveEquation):
             name + rate: (axis,) for axis, name in enumerate(self.components) for rate in ("", "t")
         }
         plate = any(all(isinstance(f, Neumann | Dirichlet) for f in pair) for pair in grid.boundary)
-        self.s_speed, self.density = keep(s_speed, "s_speed"), keep(density, "density")
+        self.s_speed, self.density = self.keep(s_speed, "s_speed"), self.keep(density, "density")
         grid.coefficient(self.density, "density", POSITIVE)
         # Judged by shapes alone, so that differentiating or compiling never changes the layer.
-        medium = keep(p_speed, "p_speed"), self.s_speed, self.density
+        medium = self.keep(p_speed, "p_speed"), self.s_speed, self.density
         self.multiaxial = (
             (plate or any(map(ws.shape, medium))) if multiaxial is None else multiaxial
         )

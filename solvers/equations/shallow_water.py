@@ -13,7 +13,7 @@ from ..integrators import Heun
 from ..layers import LAYERS, rounded_rate
 from ..spectrum import DECAYING, Spectrum
 from ..system import System
-from ..values import NOT_NEGATIVE, POSITIVE, State, Value, as_tensor, checked, is_zero, keep
+from ..values import NOT_NEGATIVE, POSITIVE, State, Value, as_tensor, checked, is_zero
 from .base import BaseEquation, describe, expect_grid, refuse_absorbing
 
 _FILM = 1e-6  # of a cell's width: thinner water comes to rest, or its velocity would be 0 / 0
@@ -47,8 +47,8 @@ class ShallowWater(BaseEquation):
                 "ShallowWater averages over depth, so its grid has 1 or 2 axes, not 3."
             )
         _check_boundaries(grid)
-        self.bed, self.gravity = keep(bed, "bed"), keep(gravity, "gravity")
-        self.friction = keep(friction, "friction")
+        self.bed, self.gravity = self.keep(bed, "bed"), self.keep(gravity, "gravity")
+        self.friction = self.keep(friction, "friction")
         self._film = _FILM * min(grid.spacing)
         self._water()
         grid.coefficient(self.friction, "friction", NOT_NEGATIVE)

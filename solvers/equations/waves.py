@@ -14,7 +14,7 @@ from ..layers import layers_of, rounded_rate, sponge_rates
 from ..sources import Injection, PointSource, read_sources, warn_if_unresolved
 from ..spectrum import OSCILLATING, Spectrum
 from ..system import Force, System, WaveSystem
-from ..values import NOT_NEGATIVE, POSITIVE, State, Value, as_tensor, is_zero, keep, number, require
+from ..values import NOT_NEGATIVE, POSITIVE, State, Value, as_tensor, is_zero, number, require
 from .base import BaseEquation, describe, expect_grid
 
 # Damping the velocity alone reflects as it sets in. This share of a sponge's default strength
@@ -49,7 +49,7 @@ class WaveEquation(BaseEquation):
         super().__init__(expect_grid(grid, type(self).__name__))
         self.velocities = dict(velocities)
         self.fields = (*velocities, *velocities.values())
-        self.speed, self.damping = keep(speed, self.speed_name), keep(damping, "damping")
+        self.speed, self.damping = self.keep(speed, self.speed_name), self.keep(damping, "damping")
         self.max_speed = None if max_speed is None else number(max_speed, "max_speed", POSITIVE)
         self.sources = {name: read_sources(grid, given) for name, given in sources.items()}
         if any(isinstance(s, Sponge) and s.toward for *_, s in layers_of(grid, Sponge)):
@@ -90,14 +90,14 @@ class WaveEquation(BaseEquation):
         for *_, layer in layers_of(self.grid, Absorbing):
             decay = 0.6 * pml.peak_absorption(layer.cells)  # as a share of the highest frequency
             memory += [complex(-decay, 0), complex(-decay, 1)]
-        damping = ws.peek(as_tensor(self.damping, self.grid.dtype))
+        damping = ws.peek(ws.min(as_tensor(self.damping, self.grid.dtype)))
         details = describe(self.grid, speed=ws.max(speed))
         return Spectrum(
             self.highest_frequency(speed),
             OSCILLATING,
             details,
             memory=tuple(dict.fromkeys(memory)),
-            decay=0.0 if damping is None else float(damping.min()) / 2,
+            decay=0.0 if damping is None else float(damping) / 2,
         )
 
     def system(self, dt: float, spectrum: Spectrum | None, state: State) -> System:

@@ -100,8 +100,8 @@ def test_the_table_reaches_every_op():
             inputs = [trace.input(ws.asarray(x).type) for x in checked.floats]
             graph = trace.graph(inputs, map(ws.asarray, ws.tree.leaves(checked.everything(inputs))))
         reached |= {*names(graph), *names(optimised(in_pairs(graph)))}
-    # A trace records no alias or transfer and inlines calls, and a callback computes nothing.
-    unused = {"alias", "call", "callback", "transfer"}
+    # A trace records no alias and inlines calls, and the others compute nothing.
+    unused = {"alias", "call", "callback", "split", "transfer"}
     assert set(Op.registry) - reached - {"point_order"} == unused  # Only the GPU sorts points.
 
 

@@ -94,7 +94,7 @@ def test_a_fit(real_gpu):
     with ws.options(device="cuda"):
         data = 3 * np.exp(-0.7 * t)
         result = ws.fit(lambda a, b: a * ws.exp(-b * t), {"a": 1.0, "b": 0.1}, observed=data)
-    assert [float(result.params[k]) for k in "ab"] == pytest.approx([3, 0.7])
+    assert [float(result.values[k]) for k in "ab"] == pytest.approx([3, 0.7])
 
 
 def _foreign(name):

@@ -2,14 +2,17 @@
 
 import argparse
 import inspect
+import os
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from typing import NoReturn
 
+from wavesim import mpi, world
 from wavesim.errors import WavesimError
+from wavesim.mpi import launch
 
 Command = Callable[[argparse.Namespace], int | None]
 _MISTAKE = 2
@@ -21,7 +24,8 @@ class Parser(argparse.ArgumentParser):
     """A parser that reports a mistake in one line, without the usage above it."""
 
     def error(self, message: str) -> NoReturn:
-        self.exit(_MISTAKE, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+        line = f"{self.prog}: {message}. See `{self.prog} --help`.\n"
+        self.exit(_MISTAKE, None if world.current and world.current.rank else line)
 
 
 def parser_for(command: Command, program: str | None) -> Parser:
@@ -36,24 +40,35 @@ def parser_for(command: Command, program: str | None) -> Parser:
 def exit_status(command: Command, options: argparse.Namespace, program: str) -> int:
     """Run `command`. A user's mistake becomes one line on standard error and the status 2."""
     try:
-        with _orderly_termination():
+        with _orderly_termination(), _only_the_first_rank_prints():
             return command(options) or 0
-    except WavesimError as error:
-        _report(program, str(error), error)
-        return _MISTAKE
-    except MemoryError as error:
-        _report(program, f"Out of memory ({error}). Try a smaller problem.", error)
-        return _MISTAKE
-    except KeyboardInterrupt as error:
-        _report(program, "Interrupted.", error)
-        return _INTERRUPTED
-    except _Terminated as error:
-        _report(program, "Terminated.", error)
-        return _TERMINATED
+    except (WavesimError, MemoryError, KeyboardInterrupt, _Terminated) as error:
+        launch.fail(error, lambda first: _report(program, first), _ending(error)[1])
+        return _ending(error)[1]
+
+
+def _ending(error: BaseException) -> tuple[str, int]:
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted.", _INTERRUPTED
+    if isinstance(error, _Terminated):
+        return "Terminated.", _TERMINATED
+    if isinstance(error, MemoryError):
+        return f"Out of memory ({error}). Try a smaller problem.", _MISTAKE
+    return str(error), _MISTAKE
 
 
 class _Terminated(BaseException):
     """SIGTERM, as an exception, so that files are closed and nothing is left half written."""
+
+
+@contextmanager
+def _only_the_first_rank_prints() -> Iterator[None]:
+    with ExitStack() as stack:
+        if mpi.rank():
+            nowhere = stack.enter_context(open(os.devnull, "w"))
+            stack.enter_context(redirect_stdout(nowhere))
+            stack.enter_context(redirect_stderr(nowhere))
+        yield
 
 
 @contextmanager
@@ -72,8 +87,8 @@ def _orderly_termination() -> Iterator[None]:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
-def _report(program: str, message: str, error: BaseException) -> None:
-    text = " ".join([message, *getattr(error, "__notes__", [])])
+def _report(program: str, error: BaseException) -> None:
+    text = " ".join([_ending(error)[0], *getattr(error, "__notes__", [])])
     print(f"{program}:", *map(str.strip, text.splitlines()), file=sys.stderr)
 
 

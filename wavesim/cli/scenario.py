@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from wavesim import settings
+from wavesim import mpi, settings
 from wavesim.cli.parsing import exit_status, parser_for, whole_number
 from wavesim.devices import CPU, CUDA
 from wavesim.errors import WavesimError
@@ -50,7 +50,10 @@ def run_scenario(
 
     def run(options: argparse.Namespace) -> None:
         with settings.options(device=options.device):
-            _prepare_folder(options.out)
+            mpi.on_first(lambda: _prepare_folder(options.out))
+            if mpi.is_on():
+                threads = settings.usable_cores()
+                print(f"Running on {mpi.size()} ranks of {threads} thread{'s' * (threads > 1)}.")
             scenario(options)
 
     return exit_status(run, parser.parse_args(arguments), parser.prog)

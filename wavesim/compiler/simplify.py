@@ -2,18 +2,17 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from wavesim.arrays.shaping import expand_dims
 from wavesim.autodiff.custom import CUSTOM
 from wavesim.compiler.points import with_ordered_points
 from wavesim.compiler.prune import prune
 from wavesim.compiler.sparse import fuses_as_guards, inputs_of, sunk, value_of
-from wavesim.compiler.sweep import SWEEP, as_sweep
+from wavesim.compiler.sweep import SWEEP, as_sweep, expected_sweep
 from wavesim.control.call import CALL, COND, Nested
 from wavesim.control.each import EACH, as_loop
 from wavesim.control.hoisting import hoist
-from wavesim.control.loop import LOOP, REVERSE, reverse
+from wavesim.control.loop import LOOP, REVERSE
 from wavesim.core.dispatch import apply, bind, replay
 from wavesim.core.graph import Graph, Params
 from wavesim.core.op import CONSTANT, Op, constant_of
@@ -34,6 +33,7 @@ from wavesim.ops.library import ENSURE, MATMUL
 from wavesim.ops.linear import BROADCAST, broadcast, uniform_value, zeros
 from wavesim.ops.movement import PLACE, UPDATE
 from wavesim.ops.reductions import MAX, MIN, SUM, Reduction
+from wavesim.ops.transfer import SPLIT
 
 _LARGEST_FUSED_PRODUCT = 1 << 15  # Multiplications; past this BLAS pays for the call to it.
 _LARGEST_SERIAL_SUM = 1 << 12
@@ -164,22 +164,9 @@ def _loop(op: Op, inputs: Tensors, params: Params) -> Tensors:
         "constants": len(constants),
         "conditional": params["conditional"],
         "names": tuple(range(len(body.outputs))),
-        "sweep": _expected_sweep(inputs, params) if "followed" in params else None,
+        "sweep": expected_sweep(inputs, params, optimised),
     }
     return bind(op, [inputs[0], *constants, *inputs[split:]], simplified)
-
-
-def _expected_sweep(inputs: Tensors, params: Params) -> tuple[tuple[str, Any], ...] | None:
-    """The parameters of the sweep that would reverse this loop, if it needs snapshots."""
-
-    def gradients(*given: Tensor) -> list[Tensor]:
-        carry = given[1 + params["constants"] :]
-        found = reverse(given, given[0], carry, params["followed"], params)
-        return [gradient for gradient in found if gradient is not None]
-
-    graph = optimised(trace_graph(gradients, [x.type for x in inputs]))
-    sweeps = [node.params for node in graph.nodes if node.op is SWEEP and node.params["names"]]
-    return tuple(sweeps[-1].items()) if sweeps else None
 
 
 def _sweep(op: Op, inputs: Tensors, params: Params) -> Tensors:
@@ -212,6 +199,7 @@ _RULES: dict[Op, Callable[[Op, Tensors, Params], Tensors]] = {
     **dict.fromkeys([SUM, MAX, MIN], _reduce),
     MATMUL: _matmul,
     CUSTOM: lambda op, inputs, params: inputs[: params["count"]],
+    SPLIT: lambda op, inputs, params: inputs,
     CALL: _cond,
     COND: _cond,
     EACH: _each,

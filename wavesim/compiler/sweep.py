@@ -1,10 +1,12 @@
 """The reverse of a loop as two plain graphs: one that advances a step and one that goes back."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from wavesim.autodiff.flat import chosen, vjp_graph
 from wavesim.compiler.schedule import Storage
 from wavesim.control.call import Nested
+from wavesim.control.loop import reverse
 from wavesim.core.dispatch import Run, replay
 from wavesim.core.graph import Graph, Params, Type
 from wavesim.core.tensor import Tensor
@@ -56,6 +58,23 @@ def as_sweep(inputs: Sequence[Tensor], params: Params, run: Run) -> list[Tensor]
     }
     results = run(SWEEP, [*inputs[:count], *state, inputs[-1]], sweep)
     return [convert(y, x.dtype) for y, x in zip(results, chosen(inputs, varied), strict=True)]
+
+
+def expected_sweep(
+    inputs: Sequence[Tensor], params: Params, pruned: Callable[[Graph], Graph]
+) -> tuple[tuple[str, Any], ...] | None:
+    """The parameters of the sweep that would reverse this loop, if one may and needs snapshots."""
+    if "followed" not in params:
+        return None
+
+    def gradients(*given: Tensor) -> list[Tensor]:
+        carry = given[1 + params["constants"] :]
+        found = reverse(given, given[0], carry, params["followed"], params)
+        return [gradient for gradient in found if gradient is not None]
+
+    graph = pruned(trace_graph(gradients, [x.type for x in inputs]))
+    sweeps = [node.params for node in graph.nodes if node.op is SWEEP and node.params["names"]]
+    return tuple(sweeps[-1].items()) if sweeps else None
 
 
 def storage(params: Params, size_of: Callable[[Type], int]) -> Storage:

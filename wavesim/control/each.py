@@ -49,7 +49,7 @@ class _Each(Nested):
         if threads == 1 or count < threads:  # Then the threads are better spent inside each item.
             return super().evaluate(arrays, params)
         run, pool = Nested.compiled(params["graph"]), _pool(threads, os.getpid())
-        alone = settings.Options(options.memory, threads=1, sharers=threads)
+        alone = settings.Options(options.memory, threads=1, sharers=threads, mpi=False)
         results = [np.zeros(*type) for type in self.infer((), params)]
 
         def item(row: int) -> Sequence[np.ndarray]:

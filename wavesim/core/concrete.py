@@ -1,6 +1,6 @@
 """Taking values out of tensors: when that is possible, and when it would lose a gradient."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -27,7 +27,7 @@ class Recipe:
         value, trace = tensor._value, tensor._trace
         if tensor._data is not None:
             value = Value(tensor.type)
-            self._arrays[value] = np.asarray(tensor._data)
+            self._arrays[value] = tensor._data
             return value
         if value is None or trace is None or not trace.open:
             raise escaped(tensor)
@@ -46,11 +46,15 @@ class Recipe:
         arrays = self._arrays | {value: np.asarray(floats[value]) for value in self.floats}
         for step in self._steps:
             if isinstance(step, Node):
-                results = step.op.evaluate([arrays[value] for value in step.inputs], step.params)
-                arrays.update(zip(step.outputs, map(np.asarray, results), strict=True))
+                given, op = [arrays[value] for value in step.inputs], step.op
+                if all(type(x) is np.ndarray for x in given):
+                    results: Sequence[Any] = [*map(np.asarray, op.evaluate(given, step.params))]
+                else:
+                    results = op.placed(given, step.params)
+                arrays.update(zip(step.outputs, results, strict=True))
             else:
                 arrays[step[0]] = arrays[step[1]]
-        return arrays[self._result]
+        return np.asarray(arrays[self._result])
 
 
 def follows_from_numbers(tensor: Tensor) -> bool:

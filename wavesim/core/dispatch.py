@@ -105,7 +105,7 @@ def bind(op: Op, inputs: Sequence[Tensor], params: Params) -> Sequence[Tensor]:
     arrays = []
     for tensor in inputs:  # This is the cost of each eager op, and a comprehension would add to it.
         arrays.append(data_of(tensor) if tensor._data is None else tensor._data)
-    if devices.gpu is not None:
+    if devices.gpu is not None or devices.ranks is not None:
         return [*map(Tensor, op.placed(arrays, params))]
     return [*map(Tensor, map(np.asarray, op.evaluate(arrays, params)))]
 

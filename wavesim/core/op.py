@@ -37,7 +37,9 @@ class Op:
         raise NotImplementedError
 
     def placed(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[np.ndarray]:
-        """The results in a process that uses a GPU, from whichever device they belong on."""
+        """The results in a process with a GPU or other ranks, from wherever they belong."""
+        if devices.ranks and (made := devices.ranks.evaluate(self, arrays, params)) is not None:
+            return made
         numbers = self.folds and all(type(x) is np.ndarray and not x.shape for x in arrays)
         if not numbers and runs_on_gpu(arrays):
             return devices.gpu.evaluate(self, arrays, params)

@@ -5,10 +5,12 @@ import math
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from wavesim import mpi
 from wavesim.fitting.errors import FitError
 from wavesim.fitting.space import Space, Values
 
@@ -52,7 +54,11 @@ class Journal:
             raise FitError(f"checkpoint must be the path of a file, not {checkpoint!r:.60}.")
         self._space, self._limit, self._callback = space, int(iterations), callback
         self._path, self._options = path, options
-        self._progress, self._total = progress, None if open_ended else self._limit
+        self._writes = not (mpi.is_on() and mpi.rank())
+        self._progress, self._total = (
+            progress if mpi.rank() == 0 else False,
+            None if open_ended else self._limit,
+        )
         self.history: list[float] = []
         self.saved: dict[str, Any] | None = None
         self._stopped = False
@@ -67,9 +73,9 @@ class Journal:
                 from wavesim.storage import Interrupts, claim
 
                 stack.enter_context(Interrupts())  # SIGTERM then leaves by an exception too.
-                path = stack.enter_context(claim(self._path))
-                self._file = Checkpoint(path, describe(self._space, self._options))
-                self.saved = self._file.read()
+                stack.enter_context(mpi.entered_by_first(lambda: claim(self._path)))
+                self._file = Checkpoint(Path(self._path), describe(self._space, self._options))
+                self.saved = mpi.on_first(self._file.read)
                 if self.saved is not None:
                     self.history = self.saved["history"].tolist()
                 stack.callback(self._save)
@@ -80,7 +86,7 @@ class Journal:
         return self
 
     def __exit__(self, *details: Any) -> None:
-        self._stack.close()
+        self._stack.__exit__(*details)
 
     def _open_bar(self, watched: bool) -> Any:
         from tqdm import tqdm
@@ -140,7 +146,7 @@ class Journal:
 
     def keep(self, x: np.ndarray, loss: float, state: Callable[[], dict[str, Any]]) -> None:
         """Make this the point that a checkpoint holds."""
-        if self._file is not None:
+        if self._file is not None and self._writes:
             point = {"x": x, "loss": float(loss), "history": np.array(self.history)}
             self._unsaved = point | state()
             if self._file.is_due():

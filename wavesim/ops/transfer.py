@@ -1,4 +1,4 @@
-"""Copying a tensor to another device."""
+"""Ops that only say where values are: on which device, or split among the ranks."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from wavesim import devices
 from wavesim.core.dispatch import apply, state
-from wavesim.core.graph import Params
+from wavesim.core.graph import Params, Type
 from wavesim.core.tensor import Tensor, data_of
 from wavesim.ops.linear import Linear
 
@@ -23,7 +23,24 @@ class _Transfer(Linear):
         return to_device(g, inputs[0].device)
 
 
-TRANSFER = _Transfer("transfer")
+class _Split(Linear):
+    """Its input, of which each rank holds some rows of `axis`. That is counted from the last."""
+
+    stacks = True
+
+    def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[np.ndarray]:
+        return arrays
+
+    def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
+        return types
+
+    def transpose(
+        self, g: Tensor, inputs: Sequence[Tensor], position: int, params: Params
+    ) -> Tensor:
+        return apply(self, g, **params)
+
+
+TRANSFER, SPLIT = _Transfer("transfer"), _Split("split")
 
 
 def _on(device: str, array: np.ndarray) -> np.ndarray:

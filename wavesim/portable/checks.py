@@ -180,6 +180,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "reshape": lambda x, *, shape: Type(shape, x.dtype).size == x.size,
     "permute": lambda x, *, axes: _whole(*axes) and sorted(axes) == list(range(len(x.shape))),
     "slice": lambda x, *, region: _within(region, x),
+    "split": lambda x, *, axis: _whole(-axis) and 0 < -axis <= len(x.shape) and x.size,
     "place": _place,
     "stencil": _stencil,
     **dict.fromkeys(["sum", "max", "min"], _reduction),

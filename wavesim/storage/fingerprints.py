@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wavesim import devices, tree
+from wavesim import devices, settings, tree
 from wavesim.arrays.conversion import asarray
 from wavesim.core.concrete import is_transformed
 from wavesim.core.graph import Graph
@@ -14,6 +14,7 @@ from wavesim.core.tensor import Tensor
 from wavesim.core.trace import Trace
 from wavesim.core.variable import Variable
 from wavesim.rewriting import with_loops
+from wavesim.storage.slabs import slabs, source_of
 
 
 class Fingerprint(NamedTuple):
@@ -37,9 +38,10 @@ def digest(values: Any) -> str:
     total = hashlib.sha256(repr(structure).encode())
     for leaf in leaves:
         if isinstance(leaf, Tensor | Variable | np.ndarray | np.generic):
-            array = leaf.numpy() if isinstance(leaf, Tensor | Variable) else np.asarray(leaf)
-            total.update(f"{array.dtype}{array.shape}".encode())
-            total.update(np.ascontiguousarray(array).data)
+            source = source_of(leaf)
+            total.update(f"{source.dtype}{source.shape}".encode())
+            for _, slab in slabs(source):
+                total.update(np.ascontiguousarray(slab).data)
         else:
             total.update(f"{leaf!r},".encode())
     return total.hexdigest()[:32]
@@ -67,7 +69,7 @@ def _traced(
     function: Callable[..., Any], arguments: Any
 ) -> tuple[Trace, list[Tensor], list[Tensor]]:
     like = tree.map(asarray, arguments)
-    with Trace() as trace:
+    with settings.options(mpi=False), Trace() as trace:
         inputs = tree.map(lambda tensor: trace.input(tensor.type, tensor.weak), like)
         outputs = [asarray(leaf) for leaf in tree.leaves(with_loops(function)(*inputs))]
     if devices.gpu is not None:  # Where it runs is no part of what it computes.

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from wavesim.errors import DTypeError, ShapeError
 from wavesim.storage.container import NUMERIC_KINDS, RESERVED_PREFIX
 from wavesim.storage.errors import StorageError
+from wavesim.storage.slabs import source_of
 
 if TYPE_CHECKING:
     import h5py
@@ -63,18 +64,17 @@ class Layout:
             ):
                 raise ShapeError(f"{list(own)} are not axes that fit a field named {name!r}.")
 
-    def checked(self, frame: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
-        """The arrays of one frame, as the file holds them."""
+    def checked(self, frame: Mapping[str, Any]) -> dict[str, Any]:
+        """The arrays of one frame, to be read in slabs."""
         if frame.keys() != self.fields.keys():
             raise StorageError(f"A frame needs the fields {list(self.fields)}, not {list(frame)}.")
         arrays = {}
         for name, (shape, dtype) in self.fields.items():
-            array = np.asarray(frame[name])
+            array = arrays[name] = source_of(frame[name])
             if array.shape != shape:
                 raise ShapeError(f"Frames of {name!r} have shape {shape}, not {array.shape}.")
             if not np.can_cast(array.dtype, dtype, "same_kind"):
                 raise DTypeError(f"Frames of {name!r} are {dtype}, and cannot hold {array.dtype}.")
-            arrays[name] = array.astype(dtype, copy=False)
         return arrays
 
     def size(self) -> int:

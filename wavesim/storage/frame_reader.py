@@ -21,6 +21,7 @@ from wavesim.storage.frame_layout import (
     TIME,
     UNITS,
 )
+from wavesim.storage.slabs import Frame
 
 if TYPE_CHECKING:
     import h5py
@@ -62,6 +63,10 @@ class SavedField:
     def __iter__(self) -> Iterator[np.ndarray]:
         return (self[frame] for frame in range(len(self)))
 
+    def unread(self, frame: int) -> Frame:
+        """One frame, for a `FrameWriter` to copy some rows at a time."""
+        return Frame(self, frame)
+
     def __getitem__(self, index: Any) -> np.ndarray:
         """Index as NumPy does."""
         first, *rest = index if isinstance(index, tuple) and index else (index,)
@@ -69,6 +74,8 @@ class SavedField:
             if not -len(self) <= first < len(self):
                 raise IndexError(f"{self.name!r} has {len(self)} frames, so no frame {first}.")
             start = int(first) % len(self)
+            if len(rest) == 1 and isinstance(rest[0], slice) and _is_plain(rest[0]):
+                return self._read((start, *rest))
             return self._read(slice(start, start + 1))[0, *rest]
         if isinstance(first, slice):
             frames = range(len(self))[first]

@@ -30,6 +30,7 @@ from wavesim.storage.container import create_file, reopen_file
 from wavesim.storage.errors import StorageError, writing_errors
 from wavesim.storage.frame_layout import FRAME_COUNT, RUN, TIME, Layout
 from wavesim.storage.frame_reader import open_frames
+from wavesim.storage.slabs import slabs
 
 if TYPE_CHECKING:
     import h5py
@@ -69,7 +70,7 @@ class FrameWriter:
         units: Mapping[str, str] | None = None,
         labels: Mapping[str, Sequence[str]] | None = None,
         run: str | None = None,
-        start_with: Iterable[Mapping[str, ArrayLike]] = (),
+        start_with: Iterable[Mapping[str, Any]] = (),
     ) -> None:
         self.path = self._target = Path(path)
         self.frames_written = 0
@@ -103,7 +104,7 @@ class FrameWriter:
         if self.frames_written:
             make_durable(path)
 
-    def write(self, frame: Mapping[str, ArrayLike]) -> None:
+    def write(self, frame: Mapping[str, Any]) -> None:
         """Write the next frame: one array for each field."""
         number = self.frames_written
         if not self._datasets:
@@ -116,7 +117,9 @@ class FrameWriter:
         with writing_errors(self.path):
             # With no chunk cache these reach the system in order, and before the count.
             for name, array in arrays.items():
-                _write_row(self._datasets[name], array, number)
+                dataset = self._datasets[name]
+                for start, slab in slabs(array):
+                    _write_row(dataset, slab.astype(dataset.dtype, copy=False), number, start)
             _write_row(self._datasets[TIME], self._layout.times[number], number)
             _write_row(self._datasets[FRAME_COUNT], np.int64(number + 1), None)
             self._file.flush()
@@ -173,8 +176,8 @@ class FrameWriter:
                     dataset.resize(self.frames_written, axis=0)
 
 
-def _write_row(dataset: h5py.Dataset, values: Any, row: int | None) -> None:
-    """`dataset[row] = values`, without the indexing, which would cost more than a small frame."""
+def _write_row(dataset: h5py.Dataset, values: Any, row: int | None, start: int = 0) -> None:
+    """`dataset[row, start:] = values`, without indexing, which costs more than a small frame."""
     from h5py import h5s
 
     array = np.asarray(values, order="C")
@@ -182,7 +185,7 @@ def _write_row(dataset: h5py.Dataset, values: Any, row: int | None) -> None:
         dataset.id.write(h5s.ALL, h5s.ALL, array)
         return
     space, shape = dataset.id.get_space(), (1, *array.shape)
-    space.select_hyperslab((row, *[0] * array.ndim), shape)
+    space.select_hyperslab((row, start, *[0] * array.ndim)[: len(shape)], shape)
     dataset.id.write(h5s.create_simple(shape), space, array)
 
 

@@ -6,6 +6,8 @@ import time
 from types import FrameType
 from typing import Any, Self
 
+from wavesim import mpi
+
 _ECHO = 0.5  # s: `timeout` and other wrappers send a signal twice
 
 
@@ -38,6 +40,12 @@ class Interrupts:
             signal.signal(number, handler)
         if error_type is None:
             self.deliver()
+
+    def agreed(self) -> bool:
+        """Whether a signal is waiting. One that any MPI rank has then waits on them all."""
+        if number := mpi.largest(self.pending or 0):
+            self.pending = number
+        return bool(number)
 
     def deliver(self, frame: FrameType | None = None) -> None:
         """Pass a waiting signal to the handler that it was meant for, or exit if there is none."""

@@ -15,10 +15,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import wavesim as ws
+from wavesim import mpi
 from wavesim.errors import DTypeError
 from wavesim.storage.atomic import PathLike, atomic_path
 from wavesim.storage.container import NUMERIC_KINDS, create_file, open_file
 from wavesim.storage.errors import StorageError, reading_errors
+from wavesim.storage.slabs import slabs, source_of
 from wavesim.storage.templates import Location, describe, fill_template, record_fields
 
 if TYPE_CHECKING:
@@ -37,8 +39,15 @@ def save(path: PathLike, tree: Any) -> None:
     """
     if not isinstance(path, str) and not hasattr(path, "__fspath__"):
         raise DTypeError(f"save(path, tree) takes the path first, not a {type(path).__name__}.")
-    arrays: dict[str, np.ndarray] = {}
+    arrays: dict[str, Any] = {}
     structure = json.dumps(_encode(tree, (), arrays))
+    if all(isinstance(array, np.ndarray) for array in arrays.values()):
+        _write(path, structure, arrays)
+    else:
+        mpi.on_first(lambda: _write(path, structure, arrays))
+
+
+def _write(path: PathLike, structure: str, arrays: dict[str, Any]) -> None:
     size = len(structure) + sum(array.nbytes + _DATASET_BYTES for array in arrays.values())
     with (
         atomic_path(path, suffix=".tmp") as temporary,
@@ -47,19 +56,23 @@ def save(path: PathLike, tree: Any) -> None:
         file.create_dataset(_STRUCTURE, data=np.bytes_(structure))
         for name, array in arrays.items():
             # The checksum needs chunks, which scalars and empty arrays cannot have.
-            file.create_dataset(name, data=array, fletcher32=array.ndim > 0 and array.size > 0)
+            checked = bool(array.shape and array.nbytes)
+            dataset = file.create_dataset(name, array.shape, array.dtype, fletcher32=checked)
+            for start, slab in slabs(array) if array.nbytes else ():
+                dataset[slice(start, start + len(slab)) if checked else ()] = slab
 
 
-def load(path: PathLike, *, like: Any = None) -> Any:
+def load(path: PathLike, *, like: Any = None, split: bool = False) -> Any:
     """Load what `save` wrote.
 
     Namedtuples and dataclasses load as dicts. Pass a tree of the same structure as `like` to get
-    its classes back. The template is not changed, and its leaves are ignored.
+    its classes back. The template is not changed, and its leaves are ignored. With `split`,
+    each MPI rank reads only its own rows of a large tensor.
     """
     path = Path(path)
     with open_file(path, "tree") as file, reading_errors(path):
         try:
-            tree = _decode(json.loads(file[_STRUCTURE][()]), dict(file), depth=0)
+            tree = _decode(json.loads(file[_STRUCTURE][()]), dict(file), 0, split)
         except RecursionError:
             raise StorageError(
                 f"{path} is nested more than {_MAX_DEPTH} deep. wavesim writes no such file."
@@ -67,7 +80,7 @@ def load(path: PathLike, *, like: Any = None) -> Any:
     return tree if like is None else fill_template(like, tree)
 
 
-def _encode(value: Any, where: Location, arrays: dict[str, np.ndarray]) -> Any:
+def _encode(value: Any, where: Location, arrays: dict[str, Any]) -> Any:
     """The JSON form of `value`. Its arrays are added to `arrays`."""
     if len(where) > _MAX_DEPTH:
         raise StorageError(
@@ -88,7 +101,7 @@ def _encode(value: Any, where: Location, arrays: dict[str, np.ndarray]) -> Any:
         items = [_encode(item, (*where, i), arrays) for i, item in enumerate(value)]
         return {"kind": "list" if isinstance(value, list) else "tuple", "items": items}
     if isinstance(value, ws.Variable | ws.Tensor):
-        node: dict[str, Any] = {"kind": "tensor", "data": _add_array(value.numpy(), where, arrays)}
+        node: dict[str, Any] = {"kind": "tensor", "data": _add_array(value, where, arrays)}
         if isinstance(value, ws.Variable):
             node = {**node, "kind": "variable", "name": value.name, "trainable": value.trainable}
         return {**node, "weak": value.weak}
@@ -106,7 +119,7 @@ def _key(key: object, where: Location) -> str | int:
     return key
 
 
-def _add_array(value: Any, where: Location, arrays: dict[str, np.ndarray]) -> str:
+def _add_array(value: Any, where: Location, arrays: dict[str, Any]) -> str:
     """Give an array a dataset, named after its place in the tree for the sake of other tools."""
     if value.dtype.kind not in NUMERIC_KINDS or isinstance(value, np.ma.MaskedArray):
         raise DTypeError(
@@ -116,11 +129,11 @@ def _add_array(value: Any, where: Location, arrays: dict[str, np.ndarray]) -> st
     name = re.sub(r"[^\w.-]", "_", ".".join(map(str, where)), flags=re.ASCII).strip(".") or "value"
     if name in arrays or name == _STRUCTURE:
         name = f"{name}#{len(arrays)}"
-    arrays[name] = np.asarray(value)
+    arrays[name] = source_of(value)
     return name
 
 
-def _decode(node: Any, unread: dict[str, h5py.Dataset], depth: int) -> Any:
+def _decode(node: Any, unread: dict[str, h5py.Dataset], depth: int, split: bool) -> Any:
     """The value of a JSON node. Each dataset is read once, so the file's size bounds the tree's."""
     if depth > _MAX_DEPTH:
         raise RecursionError
@@ -130,14 +143,17 @@ def _decode(node: Any, unread: dict[str, h5py.Dataset], depth: int) -> Any:
         case {"kind": "complex", "parts": [real, imaginary]}:
             return complex(real, imaginary)
         case {"kind": "dict", "items": items}:
-            return {key: _decode(item, unread, depth + 1) for key, item in items}
+            return {key: _decode(item, unread, depth + 1, split) for key, item in items}
         case {"kind": "list" | "tuple" as kind, "items": items}:
-            values = [_decode(item, unread, depth + 1) for item in items]
+            values = [_decode(item, unread, depth + 1, split) for item in items]
             return values if kind == "list" else tuple(values)
         case {"kind": "array", "data": name}:
             return unread.pop(name)[...]
         case {"kind": "scalar", "data": name}:
             return unread.pop(name)[()]
+        case {"kind": "tensor", "data": name, "weak": False} if split and unread[name].shape:
+            dataset = unread.pop(name)
+            return mpi.from_rows(dataset.shape, dataset.dtype, dataset.__getitem__)
         case {"kind": "tensor" | "variable" as kind, "data": name, "weak": weak}:
             array = unread.pop(name)[...]
             value = array.item() if weak else array

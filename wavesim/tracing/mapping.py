@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from wavesim import tree
+from wavesim import settings, tree, world
 from wavesim.arrays.conversion import asarray
 from wavesim.arrays.shaping import moveaxis, stack
 from wavesim.control.batching import run_batched
@@ -56,6 +56,8 @@ def _over_rows(item: Item, rows: Sequence[Tensor], *, at_once: bool) -> Any:
     if at_once:
         results = run_batched(graph, inputs, mapped, size)
     else:
+        if settings.current.get().mpi:
+            world.joined()
         each = {"graph": graph, "count": size, "mapped": mapped}
         results = [*bind(EACH, inputs, each | {"summed": (False,) * len(graph.outputs)})]
     if ORDER in trace.assigned:
@@ -116,6 +118,7 @@ def map(function: Callable[[Any], Any], xs: Any) -> Any:
 
     Unlike `vmap` it runs item by item, one on each thread, so its memory and its gradient's do not
     grow with the batch. Inside a compiled function the items take turns, each on every thread.
+    Under MPI the items are first shared out among the ranks.
     """
     leaves, structure = tree.flatten(asarray(xs) if isinstance(xs, list) else xs)
 

@@ -118,7 +118,7 @@ class Traced:
 
     def __call__(self, values: Sequence[Any]) -> Any:
         leaves = self.template.copy()
-        if is_plain() and devices.gpu is None:
+        if is_plain() and devices.gpu is None and devices.ranks is None:
             # The same as below, without the bookkeeping that only derivatives need.
             arrays = [data_of(x) if type(x) is Tensor else np.asarray(x) for x in values]
             arrays += [data_of(tensor) for tensor in self.captures]
