@@ -20,10 +20,13 @@ from .values import State, Value, require
 
 # A stretch ends after this much work, so that Python can notice a blow-up,
 _UPDATES = 2**31
+# but not before so many steps, since starting and checking one costs as much as ten,
+_FEWEST_STEPS = 256
 # and before its tables of times, signals and records hold this many values.
 _TABLE_SIZE = 2**21
 _STEPS_AHEAD = 1000  # for which short stretches share one table
 _STEPS_BETWEEN_LIMIT_CHECKS = 8
+_BETWEEN_EXCHANGES = 64  # steps, on MPI ranks
 _WORTH_COMPILING = 2**21  # values
 # A brief stretch starts with no more work than this, and grows or shrinks by a factor if it takes
 # too short or too long. Each new length costs a trace.
@@ -106,12 +109,20 @@ class March:
         if limit is not None:
             self.gauges.append((Gauge(self._radius, equation.fields), _STEPS_BETWEEN_LIMIT_CHECKS))
         self.stride = math.gcd(*(every for _, every in self.gauges))  # 0 with nothing to measure
+        self._split = equation.grid if equation.grid and equation.grid.is_split else None
+        if (
+            self._split
+            and self.stride < _BETWEEN_EXCHANGES
+            and not any(g.costly for g, _ in self.gauges)
+        ):
+            self.stride = min(self.stride, 1)  # since each inner loop would start with an exchange
         self.first_rows = [gauge.measure(timeline.start, initial) for gauge, _ in self.gauges]
         self._cells = max(sum(field.size for field in initial.values()), 1)
         inputs = ws.tree.leaves(stepper.inputs(np.array([timeline.start])))
         rows = sum(row.size for row in self.first_rows) / (self.stride or 1)
         per_step = 16 + sum(x.size for x in inputs) + rows
-        self._longest = max(int(min(_UPDATES / self._cells, _TABLE_SIZE / per_step)), 16)
+        worthwhile = max(_UPDATES / self._cells, _FEWEST_STEPS)
+        self._longest = max(int(min(worthwhile, _TABLE_SIZE / per_step)), 16)
 
     def start(self) -> tuple[Any, State]:
         """The carry at step 0, and the records' first rows."""
@@ -185,8 +196,8 @@ class March:
     def _step(self, counted: tuple[Value, Any], inputs: Any) -> tuple[tuple[Value, Any], None]:
         # Steps are counted in a Python float, so that the time is exact and never widens float32.
         done, carry = counted
-        if self.equation.grid is not None and self.equation.grid.is_split:
-            carry = ws.tree.map(self.equation.grid.split, carry)
+        if self._split is not None:
+            carry = ws.tree.map(self._split.split, carry)
         return (done + 1.0, self.stepper.step(self.timeline.time(done), carry, inputs)), None
 
     def _loop(self, done: Value, carry: Any, inputs: Any, steps: int, length: int) -> Any:

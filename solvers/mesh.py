@@ -142,7 +142,7 @@ class Mesh:
 
     def split(self, value: Value) -> Value:
         """`value`, shared out among the ranks if it has a row for each of the grid's."""
-        shape = getattr(value, "shape", ())
+        shape: tuple[int, ...] = getattr(value, "shape", ())
         has_rows = len(shape) == self.ndim and shape[0] >= self.shape[0]
         if not (has_rows and self.is_split) or getattr(value, "device", "cpu") != "cpu":
             return value

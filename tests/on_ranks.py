@@ -1,4 +1,4 @@
-"""Checks for `mpiexec -n N python -m on_ranks NAME...`. Each rank compares with its own run alone."""
+"""Checks for `mpiexec -n N python -m on_ranks NAME...`. Each rank compares with a run alone."""
 
 import sys
 from pathlib import Path
@@ -36,7 +36,7 @@ def is_split(tensor):
 
 def wave():
     grid = pde.Grid((101, 23), order=4, boundary=pde.Absorbing(6))
-    record = {"u": pde.Probes("u", at=RANDOM.uniform(0, 22, (7, 2)) * [4.5, 1])}
+    record = {"u": pde.Probes("u", at=RANDOM.uniform(0, 22, (7, 2)) * [4.5, 1], every=3)}
 
     def misfit(speed, position):
         source = pde.PointSource(position, pde.Ricker(0.1, 5.0))
@@ -107,7 +107,9 @@ def every_op():
 def programs(*seeds):
     for seed in seeds or [0, 2]:
         loss, (fields, c, k) = random_program(seed)
-        both = ws.value_and_grad(lambda *x, f=loss: f(*ws.tree.map(ws.mpi.split, x)), (0, 1, 2), has_aux=True)
+        both = ws.value_and_grad(
+            lambda *x, f=loss: f(*ws.tree.map(ws.mpi.split, x)), (0, 1, 2), has_aux=True
+        )
         agree(ws.function(both), fields, c, k, tolerance=1e-9)
 
 
@@ -125,7 +127,9 @@ def maps():
 
     for count in (1, 7):
         rows = RANDOM.standard_normal((count, 3))
-        loss = ws.value_and_grad(lambda xs, k: ws.sum(ws.map(lambda x: item(x, k), xs) ** 2), (0, 1))
+        loss = ws.value_and_grad(
+            lambda xs, k: ws.sum(ws.map(lambda x: item(x, k), xs) ** 2), (0, 1)
+        )
         seen.clear()
         loss(rows, 0.5)
         assert len(seen) <= -(-count // ws.mpi.size())
@@ -137,7 +141,9 @@ def maps():
 
     observed = np.exp(-0.7 * np.arange(5))
     fitted = ws.fit(model, {"k": 0.1}, observed=observed, checkpoint="fit.h5")
-    least = ws.minimize(lambda k: ws.sum((model(k) - observed) ** 2), {"k": 0.1}, checkpoint="least.h5")
+    least = ws.minimize(
+        lambda k: ws.sum((model(k) - observed) ** 2), {"k": 0.1}, checkpoint="least.h5"
+    )
     assert [fitted.values["k"], least.values["k"]] == pytest.approx([0.7, 0.7], rel=1e-4)
     with pytest.raises(ValueError, match=r"4\.0 is too large"):
         ws.map(lambda x: ws.ensure(x, x < 4, "{} is too large", x), ws.arange(5.0))
@@ -172,9 +178,9 @@ def files(steps=None):
 def refusals():
     with pytest.raises(pde.SetupError, match=f"too small for {ws.mpi.size()} ranks"):
         pde.Simulation(pde.Wave(pde.Grid((1, 50)))).run(steps=1)
-    with pytest.raises(ws.errors.RankError, match="different values.*seed"):
+    with pytest.raises(ws.errors.RankError, match=r"different values.*seed"):
         ws.map(ws.sin, ws.arange(4.0) + ws.mpi.rank())
-    with pytest.raises(ws.errors.RankError, match="Rank 0 is computing .* while rank 1"):
+    with pytest.raises(ws.errors.RankError, match=r"Rank 0 is computing .* while rank 1"):
         ws.map(ws.cos if ws.mpi.rank() else ws.sin, ws.arange(4.0))
     with pytest.raises(FileNotFoundError):
         ws.mpi.on_first(open, "missing")

@@ -5,7 +5,8 @@ from support import assert_close
 
 import wavesim as ws
 from wavesim import solvers as pde
-from wavesim.cpu import compiled, launches
+from wavesim.cpu import compiled, frame, launches
+from wavesim.cpu.workspace import Workspace
 
 
 def shot(shape, boundary):
@@ -79,3 +80,11 @@ def test_a_gradient_is_right_whichever_loop_left_snapshots_last(rng):
         expected = gradients()
     with ws.options(memory=30 * start.nbytes):
         assert_close(gradients(), expected, 1e-10)
+
+
+def test_blocks_that_queued_kernels_use_are_not_lost():
+    workspace = Workspace()
+    for _ in range(2):
+        workspace.supply(100, frozenset([100]))
+    first, second = workspace._memory[100].values()
+    assert second[0, frame.LINK] == first.ctypes.data

@@ -23,7 +23,9 @@ _CORES = settings.usable_cores()
 
 
 class Executable:
-    def __init__(self, graph: Graph) -> None:
+    """The inputs that are `in_blocks` must be in their `_slots` before each call."""
+
+    def __init__(self, graph: Graph, in_blocks: Sequence[bool] = ()) -> None:
         graph, steps = plan(optimised(graph))
         direct = {
             value
@@ -41,8 +43,14 @@ class Executable:
         types = [*graph.input_types, *self._types]
         program = self._program = Program(len(types))
         arrays = [Array(program.reserve(2), type, dense_pitch(type), False, True) for type in types]
+        self._slots = {}
         for place, array in enumerate(arrays):
-            program.emit(machine.BIND, array.slot, frame.REGISTERS + place)
+            if any(in_blocks[place : place + 1]):
+                arrays[place] = program.slot(array.type)
+                self._slots[place] = arrays[place].slot
+                program.size_classes.add(arrays[place].size_class)
+            else:
+                program.emit(machine.BIND, array.slot, frame.REGISTERS + place)
         destinations = dict(zip(given, arrays[len(graph.inputs) :], strict=True))
         outputs = Assembler(program, graph, arrays[: len(graph.inputs)], 1.0).emit(destinations)
         self._handed: list[tuple[int, Array]] = []
@@ -57,10 +65,18 @@ class Executable:
         self._size_classes = frozenset(program.size_classes)
         self._pack: Any = struct.Struct(f"{3 + len(types)}q").pack_into
 
+    @staticmethod
+    def result(array: Array, block: np.ndarray) -> np.ndarray:
+        return as_numpy(array, block.view(np.uint8)[0, frame.HEADER :])
+
+    def _workspace(self) -> Workspace:
+        workspace = local.workspace
+        if workspace.words < self._program.words:
+            workspace.reserve(self._program.words, _crew.address)
+        return workspace
+
     def __call__(self, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-        program, workspace = self._program, local.workspace
-        if workspace.words < program.words:
-            workspace.reserve(program.words, _crew.address)
+        program, workspace = self._program, self._workspace()
         threads = 1
         if program.most_threads > 1:
             threads = min(program.most_threads, settings.current.get().threads or _CORES)
@@ -75,8 +91,8 @@ class Executable:
             if status := enter(workspace.address, 0, 0, 0):
                 self._finish(workspace, status)
             for place, array in self._handed:
-                memory = workspace.hand_over(array.slot, array.size_class)
-                outputs.insert(place, as_numpy(array, memory))
+                block = workspace.hand_over(array.slot, array.size_class)
+                outputs.insert(place, self.result(array, block))
         except BaseException:
             workspace.reset()
             raise

@@ -89,6 +89,13 @@ class Workspace:
     def supply(self, number: int, in_use: frozenset[int]) -> None:
         """Add free blocks of this size class."""
         self._trim(in_use)
+        blocks = self.new_blocks(number)
+        blocks[-1, f.LINK] = self.frame[f.FREE + number]  # Queued kernels may still use those.
+        first = self.frame[f.FREE + number] = blocks.ctypes.data
+        self._memory[number][first] = blocks
+
+    def new_blocks(self, number: int) -> np.ndarray:
+        """A row of words for each of a linked list of blocks. A large one comes alone."""
         size = f.HEADER + _class_bytes(number)
         count = max(1, _SLAB // size)
         # Arrays that start alike within a page would compete for the same cache sets.
@@ -96,12 +103,9 @@ class Workspace:
         memory = np.empty(count * size + 4096, np.uint8)
         skip = (self._stagger - memory.ctypes.data) % 4096
         blocks = memory[skip : skip + count * size].view(np.int64).reshape(count, -1)
-        first = blocks.ctypes.data
         blocks[:, f.CLASS], blocks[:, f.STAMP] = number, 0
-        blocks[:, f.LINK] = first + size * np.arange(1, count + 1)
-        blocks[-1, f.LINK] = 0
-        self.frame[f.FREE + number] = first
-        self._memory[number][first] = blocks
+        blocks[:, f.LINK] = blocks.ctypes.data + size * np.arange(1, count + 1)
+        return blocks
 
     def _trim(self, in_use: frozenset[int]) -> None:
         held = {block for snapshot in self.snapshots[:1] for block in snapshot.values()}
@@ -117,9 +121,15 @@ class Workspace:
             self.frame[f.FREE + number] = 0
 
     def hand_over(self, slot: int, number: int) -> np.ndarray:
-        """The bytes of the block in `slot`, which leaves the workspace."""
-        block = self._memory[number].pop(int(self.frame[slot + 1]))
-        return block.view(np.uint8)[0, f.HEADER :]
+        """The block in `slot`, which leaves the workspace."""
+        return self._memory[number].pop(int(self.frame[slot + 1]))
+
+    def take_in(self, slot: int, block: np.ndarray, *, for_good: bool) -> None:
+        """Put a block from outside in `slot`. Unless it stays, a second reference protects it."""
+        block[0, f.REFERENCES], block[0, f.STAMP] = 1 if for_good else 2, 0
+        self.fill_slot(slot, block.ctypes.data)
+        if for_good:
+            self._memory[int(block[0, f.CLASS])][block.ctypes.data] = block
 
 
 class _PerThread(threading.local):

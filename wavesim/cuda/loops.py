@@ -59,8 +59,8 @@ class Loops(Driver):
     ) -> tuple[Array, list[Array], list[Array]]:
         (start, stop), types = span, chosen(body.output_types, kept)
         stacks = [self._card.empty((stop - start, *shape), dtype) for shape, dtype in types]
-        run = self._forwards(stops, body, len(constants), kept)
-        run = run.given([*constants, self.number(start)], share)
+        repeater = self._forwards(stops, body, len(constants), kept)
+        run = repeater.given([*constants, self.number(start)], share)
         trip, *made = run(stop - start, [self.number(start), *carry, *stacks])
         return trip, made[: len(carry)], stacks
 
@@ -73,6 +73,9 @@ class Loops(Driver):
         state: list[Array],
         share: float,
     ) -> list[Array]:
-        (start, stop), run = span, self._backwards(params["back"], len(constants), len(history))
-        run = run.given([*constants, *history, self.number(start)], share)
+        (start, stop), repeater = (
+            span,
+            self._backwards(params["back"], len(constants), len(history)),
+        )
+        run = repeater.given([*constants, *history, self.number(start)], share)
         return run(stop - start, [self.number(stop - 1), *state])[1:]

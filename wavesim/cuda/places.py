@@ -105,14 +105,15 @@ class Places:
         self.grid: Shape = main.space
         self.of: dict[Thing, Place] = {}
         count = itertools.count()
-        pending = [(0, next(count), main, tuple(Spot(k, 0) for k in range(len(self.grid))))]
+        start = tuple(Spot(k, 0) for k in range(len(self.grid)))
+        pending: list[tuple[int, int, Thing, Place]] = [(0, next(count), main, start)]
         while pending:  # Along the heaviest links first.
             _, _, thing, place = heapq.heappop(pending)
             if self.of.setdefault(thing, place) is place:
                 for weight, other, uses in links.pop(thing, ()):
                     derive = _of_array if isinstance(thing, Nest) else _of_nest
                     there = derive(place, uses) if uses else place
-                    heapq.heappush(pending, (-weight, next(count), other, there))  # type: ignore[arg-type]
+                    heapq.heappush(pending, (-weight, next(count), other, there))
         for thing in (*nests, *varying):
             self.of.setdefault(thing, (Spot(None, 0),) * len(self.grid))
         self._varying, self.rings = varying, set(range(len(self.grid)))
@@ -154,9 +155,10 @@ class Places:
                 written = use.array in nest.results and (own, along) != (None, None)
                 if (named or written) and named != {along: 1}:
                     return False
-                if named and along is not None and (plain := use.item[along]) is not None:
-                    cell = plain.offset + plain.step * use.box[own][0]
-                    crosses |= cell != item[along].offset + use.box[own][0]
+                if named and along is not None and own is not None:
+                    plain, turned, first = use.item[along], item[along], use.box[own][0]
+                    if plain is not None and turned is not None:
+                        crosses |= plain.offset + plain.step * first != turned.offset + first
             if own is not None and domain(nest)[own] > self.grid[axis]:
                 return False
         return crosses

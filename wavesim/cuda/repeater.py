@@ -49,7 +49,7 @@ class Repeater:
             probes = Probes(Body(graph, constants))
             before, main = hoist(*probes.main)
             windows = windows_of(main, len(before.outputs))
-            self._fast = windows and tiled(card, windows)
+            self._fast = None if windows is None else tiled(card, windows)
             if self._fast is None:
                 before, main = hoist(graph, constants)
                 self._fast = Stepwise(card, Carried(*steps_of(main), len(before.outputs)))

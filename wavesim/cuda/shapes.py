@@ -14,7 +14,7 @@ from wavesim.compiler.access import volume
 from wavesim.compiler.kernel import Load, terms_of
 from wavesim.core.graph import Shape
 from wavesim.cuda.card import Limits
-from wavesim.cuda.nests import Nest
+from wavesim.cuda.nests import Nest, item_of
 from wavesim.cuda.printer import run_length
 from wavesim.cuda.statements import stencil_axis
 from wavesim.cuda.windows import Boxes, Step, Windows
@@ -24,30 +24,18 @@ _DEPTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24)
 _SIZES = (
     1,
     2,
-    4,
-    8,
-    12,
-    16,
-    20,
-    24,
-    32,
-    40,
-    48,
-    56,
-    64,
-    72,
-    80,
-    88,
-    96,
-    104,
-    112,
-    120,
+    *range(4, 24, 4),
+    *range(24, 128, 8),
     152,
     184,
     216,
     248,
+    376,
+    504,
+    1000,
+    2000,
+    8000,
 )
-_SIZES += (376, 504, 1000, 2000, 4000, 8000)  # type: ignore[assignment]
 _MOST_CELLS, _MOST_TRIED = 24_000, 400
 _THREADS = 1024  # On one processor, each with 64 registers.
 
@@ -111,16 +99,10 @@ def _operations(nest: Nest, axis: int, run: int) -> float:
     """The instructions for one position, of which the reads are shared along a run."""
     body = nest.within(nest.core)
     terms = [term for term in terms_of(body) if term.axes]
+    loads = [(term.array, item_of(term.address)) for term in terms if isinstance(term, Load)]
     reads = {
-        (
-            term.array,
-            *[
-                c.mapped(1, ahead) if hasattr(c, "step") and c.axis == axis else c
-                for c in term.address
-            ],
-        )  # type: ignore[union-attr]
-        for term in terms
-        if isinstance(term, Load)
+        (array, *[c.mapped(1, ahead) if c and c.axis == axis else c for c in item])
+        for array, item in loads
         for ahead in range(run)
     }
     work = sum(getattr(term, "cost", 0) * term.dtype.itemsize / 4 for term in terms)

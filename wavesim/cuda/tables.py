@@ -62,11 +62,9 @@ class Table:
                 nest: step.computed.get(nest) or _none(steps[0].computed[nest])
                 for nest in self.nests
             }
-            active = [np.int32(boxes.high[:, 0] > 0) for boxes in boxes_of.values()]
+            active = np.array([boxes.high[:, 0] > 0 for boxes in boxes_of.values()], np.int32)
             words = [active[k : k + MARKS] for k in range(0, len(active), MARKS)]
-            self.row.add(
-                "marks", *[sum(on << bit for bit, on in enumerate(word)) for word in words]
-            )  # type: ignore[arg-type]
+            self.row.add("marks", *[(1 << np.arange(len(word))) @ word for word in words])
             for nest, boxes in boxes_of.items():
                 self._add(self.row, nest, boxes)
             for buffer, start in starts.items():

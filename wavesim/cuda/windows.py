@@ -66,7 +66,9 @@ class _Reach:
             ]
             for use in uses
         ]
-        self._axes, self._steps, self._first, self._last = np.moveaxis(np.int32(rows), -1, 0)
+        table = np.array(rows, np.int32)
+        self._axes, self._steps = table[..., 0], table[..., 1]
+        self._first, self._last = table[..., 2], table[..., 3]
 
     def items(self, positions: Boxes) -> Boxes:
         inside = _clipped(Boxes(*[end[:, None] for end in positions]), self._limits, self._periods)

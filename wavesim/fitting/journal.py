@@ -5,6 +5,7 @@ import math
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -73,7 +74,7 @@ class Journal:
                 from wavesim.storage import Interrupts, claim
 
                 stack.enter_context(Interrupts())  # SIGTERM then leaves by an exception too.
-                stack.enter_context(mpi.entered_by_first(lambda: claim(self._path)))
+                stack.enter_context(mpi.entered_by_first(partial(claim, self._path)))
                 self._file = Checkpoint(Path(self._path), describe(self._space, self._options))
                 self.saved = mpi.on_first(self._file.read)
                 if self.saved is not None:

@@ -17,6 +17,7 @@ from wavesim.mpi.splits import Split
 
 Boxes = tuple[Box, ...]  # Of one array. They do not touch.
 Held = dict[Box, np.ndarray]
+Empty = Callable[[Shape, np.dtype], np.ndarray]
 Array = Any  # A NumPy array that is the same on every rank, or a SplitArray.
 
 _SMALLEST_SPLIT = 1 << 21  # Items.
@@ -44,7 +45,8 @@ def contains(outer: Box, inner: Box) -> bool:
 def part_of(array: np.ndarray, held: Box, box: Box) -> np.ndarray:
     """The view of `box` in an array that holds the box `held`."""
     pairs = zip(box, held, strict=True)
-    return array[*[slice(low - start, high - start) for (low, high), (start, _) in pairs], ...]
+    region: list[Any] = [slice(low - start, high - start) for (low, high), (start, _) in pairs]
+    return np.asarray(array)[*region, ...]
 
 
 def owned(shape: Shape, split: Split | None) -> Boxes:
@@ -87,7 +89,7 @@ class SplitArray:
     def gathered(self, box: Box) -> list[np.ndarray]:
         """`box` for every rank, or for rank 0 alone while it is served."""
         wanted = [(box,)] * (1 if self.served else ranks().size)
-        return _fetched(self, _Route(self.shape, self.split, wanted), {})
+        return _fetched(self, _Route(self.shape, self.split, wanted))
 
     def own(self, box: Box) -> np.ndarray:
         return next(part_of(x, held, box) for held, x in self.held.items() if contains(held, box))
@@ -117,14 +119,17 @@ class _Route:
         ]
 
 
-def _fetched(array: SplitArray, route: _Route, reused: Held) -> list[np.ndarray]:
+def _fetched(array: SplitArray, route: _Route, empty: Empty | None = None) -> list[np.ndarray]:
     made = {}
     for box in route.wanted:
         own = overlap(box, route.own)
-        if box in reused or own == box:
-            made[box] = reused[box] if box in reused else array.own(box)
+        if box in array.held and (own == box or array.held[box].flags.writeable):
+            made[box] = array.held[box]
             continue
-        made[box] = np.empty(extent_of(box), array.dtype)
+        if own == box and empty is None:
+            made[box] = array.own(box)
+            continue
+        made[box] = (empty or np.empty)(extent_of(box), array.dtype)
         if volume(own):
             part_of(made[box], box, own)[...] = array.own(own)
     targets = [(rank, part_of(made[box], box, part)) for rank, box, part in route.received]
@@ -138,10 +143,14 @@ def _fetched(array: SplitArray, route: _Route, reused: Held) -> list[np.ndarray]
 
 
 class Fetch:
-    """Brings this rank these boxes of some arrays, each time they have new values."""
+    """Brings this rank these boxes of some arrays, each time they have new values.
 
-    def __init__(self, boxes: Sequence[Boxes]) -> None:
-        self._boxes, everyone = boxes, ranks().each(boxes)
+    With a way to make `empty` ones, each array goes on to hold them in place of what it held. The
+    next fetch then only renews the halo, and no second copy is kept.
+    """
+
+    def __init__(self, boxes: Sequence[Boxes], empty: Empty | None = None) -> None:
+        self._boxes, self._empty, everyone = boxes, empty, ranks().each(boxes)
         self._route = functools.cache(
             lambda place, shape, split: _Route(shape, split, [theirs[place] for theirs in everyone])
         )
@@ -154,10 +163,8 @@ class Fetch:
                 found += [part_of(array, whole_box(array.shape), b) for b in self._boxes[place]]
                 continue
             route = self._route(place, array.shape, array.split)
-            reused = {box: x for box, x in array.held.items() if x.flags.writeable}
-            parts = _fetched(array, route, reused)
-            if any(contains(box, route.own) for box in route.wanted):
-                # The next fetch then only renews the halo, and no second copy is kept.
+            parts = _fetched(array, route, self._empty)
+            if self._empty and any(contains(box, route.own) for box in route.wanted):
                 array.held = dict(zip(route.wanted, parts, strict=True))
             found += parts
         return found
@@ -211,5 +218,5 @@ def checksum(arrays: Sequence[Array]) -> int:
             total = zlib.crc32(repr(array.split).encode(), total)
         else:
             distinct = array[*[slice(None if stride else 1) for stride in array.strides], ...]
-            total = zlib.crc32(np.ascontiguousarray(distinct).reshape(-1).view(np.uint8), total)
+            total = zlib.crc32(np.ascontiguousarray(distinct).data, total)
     return total

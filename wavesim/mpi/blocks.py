@@ -12,23 +12,23 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from wavesim.autodiff.flat import Mask, chosen
-from wavesim.compiler.access import volume
+from wavesim.compiler.access import Box, volume
 from wavesim.compiler.sweep import SWEEP
 from wavesim.control.loop import COUNT, loop
 from wavesim.core.dispatch import apply, bind, replay
 from wavesim.core.graph import Graph, Type, Value
 from wavesim.core.tensor import Tensor
 from wavesim.core.trace import trace_graph
+from wavesim.cpu import resident
 from wavesim.mpi.arrays import Array, Boxes, Fetch, assembled, owned, ranks
 from wavesim.mpi.shares import Share, merged
-from wavesim.mpi.stages import run_locally
 from wavesim.mpi.steps import Step
 from wavesim.ops.indexed import SCATTER
 from wavesim.ops.linear import scalar, zeros
 
 DEEPEST = 128
-# What a block costs besides its steps: for each cell, as steps, and for the messages, as cells.
-_COPYING, _MEETING = 8, 2_000_000
+# What a block costs besides its steps: a pass through memory, as steps, and its messages, as cells.
+_STARTING, _MEETING = 1.5, 2_000_000
 
 
 def _own(step: Step, values: Sequence[Value]) -> list[Boxes]:
@@ -39,14 +39,14 @@ def _growing(step: Step, windows: Sequence[Boxes]) -> Iterator[list[Boxes]]:
     """The windows of the early carry that give these after one step, after two, and so on."""
     graph, passed = step.early, _own(step, step.passed)
     carry = graph.inputs[step.fixed :]
+    # Values that lie alike share their windows, so that they can still swap their memory.
+    kinds = [(v.shape, own) for v, own in zip(carry, _own(step, carry), strict=True)]
     while True:
         share = Share(graph, step.splits, [*windows, *passed])
-        # Values of one shape share their windows, so that they can still swap their memory.
-        found = defaultdict(list)
-        for old, new in zip(carry, graph.outputs, strict=False):
-            found[old.shape, step.splits[old] is None] += [*share.boxes[old], *share.boxes[new]]
-
-        yield (windows := [merged(found[old.shape, step.splits[old] is None]) for old in carry])
+        found: dict[object, list[Box]] = defaultdict(list)
+        for kind, old, new in zip(kinds, carry, graph.outputs, strict=False):
+            found[kind] += [*share.boxes[old], *share.boxes[new]]
+        yield (windows := [merged(found[kind]) for kind in kinds])
 
 
 def _cheapest(step: Step, most: int, weight: int) -> tuple[int, list[Boxes]]:
@@ -57,7 +57,7 @@ def _cheapest(step: Step, most: int, weight: int) -> tuple[int, list[Boxes]]:
         if not depth & depth - 1:
             halo = sum(volume(box) for boxes in windows for box in boxes) - cells
             tried[depth] = windows
-            costs[depth] = weight * halo + (_COPYING * cells + _MEETING) / depth
+            costs[depth] = weight * halo + (_STARTING * cells + _MEETING) / depth
             if costs[depth] > min(costs.values()):
                 break
     depth = min(ranks().each(min(costs, key=costs.__getitem__)))
@@ -90,6 +90,32 @@ def _stacking(local: Graph, stacks: Sequence[Type]) -> Graph:
     return trace_graph(step, [COUNT, *local.input_types, *stacks])
 
 
+def _as_loop(local: Graph, constants: int, stacks: Sequence[Type]) -> Graph:
+    def run(steps: Tensor, *rest: Tensor) -> Sequence[Tensor]:
+        carry = [*rest[constants:], *map(zeros, stacks)]
+        return loop(_stacking(local, stacks), steps, rest[:constants], carry, conditional=False)
+
+    return trace_graph(run, [COUNT, *local.input_types])
+
+
+def _as_sweep(
+    advance: Graph, back: Graph, constants: int, kept: Mask, stacks: Sequence[Type]
+) -> Graph:
+    params = {
+        "advance": _stacking(advance, []),
+        "back": _stacking(back, stacks),
+        "constants": constants,
+        "kept": kept,
+        "names": tuple(range(len(kept))),
+    }
+
+    def run(*given: Tensor) -> Sequence[Tensor]:
+        return bind(SWEEP, [*given, *map(zeros, stacks), scalar(0, COUNT.dtype)], params)
+
+    state = back.input_types[constants + sum(kept) :]
+    return trace_graph(run, [COUNT, *advance.input_types, *state])
+
+
 class Blocks:
     """The steps of `step`. With `advance`, that is a sweep's step back, which reads what is `kept`
     of the other's carry.
@@ -109,41 +135,19 @@ class Blocks:
             pairs = zip(fixed, _share(advance, self._primal).inputs, strict=False)
             fixed = [merged([*a, *b]) for a, b in pairs]
         local = _share(step, self._windows, [*fixed, *chosen(self._primal, kept)]).local()
-        self._fetch = Fetch([*fixed[1:], *self._primal, *self._windows])
-        count, body = sum(map(len, fixed)), _stacking(local, stacks)
-        types = [COUNT, *local.input_types[:count]]
+        self._fetch = Fetch([*fixed[1:], *self._primal, *self._windows], resident.empty)
+        count = sum(map(len, fixed))
         if advance is None:
-            self._graph = trace_graph(
-                lambda steps, *rest: loop(
-                    body,
-                    steps,
-                    rest[:count],
-                    [*rest[count:], *map(zeros, stacks)],
-                    conditional=False,
-                ),
-                [COUNT, *local.input_types],
-            )
-            return
-        forward = _share(advance, self._primal, fixed).local()
-        marks = tuple(on for on, boxes in zip(kept, self._primal, strict=True) for _ in boxes)
-        params = {
-            "advance": _stacking(forward, []),
-            "back": body,
-            "constants": count,
-            "kept": marks,
-            "names": tuple(range(len(marks))),
-        }
-        state = local.input_types[count + sum(marks) :]
-        self._graph = trace_graph(
-            lambda *given: bind(
-                SWEEP, [*given, *map(zeros, stacks), scalar(0, COUNT.dtype)], params
-            ),
-            [*types, *forward.input_types[count:], *state],
-        )
+            graph = _as_loop(local, count, stacks)
+        else:
+            forward = _share(advance, self._primal, fixed).local()
+            marks = tuple(on for on, boxes in zip(kept, self._primal, strict=True) for _ in boxes)
+            graph = _as_sweep(forward, local, count, marks, stacks)
+        self._executable = resident.ResidentExecutable(graph)
 
     def given(self, constants: Sequence[Array]) -> list[np.ndarray]:
         """This rank's parts of the constants."""
-        return self._fetch(constants)
+        return [*map(resident.resident, self._fetch(constants))]
 
     def __call__(
         self,
@@ -151,14 +155,20 @@ class Blocks:
         constants: Sequence[Array],
         parts: Sequence[np.ndarray],
         carry: Sequence[Array],
+        spent: bool,
         primal: Sequence[Array] = (),
     ) -> list[Array]:
-        """The carry after a span of at most `depth` trips. `parts` are what `given` gave."""
+        """The carry after a span of at most `depth` trips. `parts` are what `given` gave.
+
+        If `carry` is `spent`, which means that an earlier block made it, it is written over.
+        """
         step, (start, stop) = self._step, span
         windows = self._fetch([*primal, *chosen(carry, step.is_early)], self._constants)
         numbers = [np.array(number, COUNT.dtype) for number in (stop - start, start)]
-        made = run_locally(self._graph, [*numbers, *parts, *windows])
         values, count = step.early.inputs[step.fixed :], sum(map(len, self._windows))
+        inputs = [*numbers, *parts, *windows]
+        marks = (False,) * (len(inputs) - count) + (spent,) * count
+        made = ranks().together("computing", lambda: self._executable.run(inputs, marks))
         splits = [step.splits[value] for value in values]
         early = assembled([value.type for value in values], splits, self._windows, made)
         stacks = made[count:]

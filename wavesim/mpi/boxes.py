@@ -9,7 +9,7 @@ from wavesim.compiler.access import Box, volume, whole_box
 from wavesim.core.dispatch import apply
 from wavesim.core.graph import Node, Shape, Type
 from wavesim.core.tensor import Tensor
-from wavesim.mpi.arrays import extent_of, owned
+from wavesim.mpi.arrays import contains, extent_of, owned
 from wavesim.mpi.splits import Split, surviving_axes
 from wavesim.ops.elementwise import Elementwise, where
 from wavesim.ops.indexed import GATHER, SCATTER
@@ -186,18 +186,26 @@ def rule(node: Node, box: Box) -> Rule:
     return _RULES.get(node.op, _reduce)(node, box)
 
 
-def own_part(node: Node, split: Split) -> Rule:
-    """This rank's part of a reduction or a gather across the rows of a split value."""
+def own_part(node: Node, split: Split, held: Sequence[Box]) -> Rule:
+    """This rank's part of a reduction or a gather across the rows of a split value.
+
+    A gather looks in one of the boxes that are `held` if it can, since a slice would be a copy.
+    """
     source, (shape, dtype) = node.inputs[0], node.outputs[0].type
     own = owned(source.shape, split)
     if not own:
         nothing = node.op.identity(dtype) if isinstance(node.op, Reduction) else 0
         return Rule([None] * len(node.inputs), lambda *_: broadcast(scalar(nothing, dtype), shape))
 
+    box = next((box for box in held if node.op is GATHER and contains(box, own[0])), own[0])
+
     def pick(field: Tensor, *indices: Tensor) -> Tensor:
         inside, moved = _within(indices, own[0], source.shape, len(shape))
-        picked = apply(GATHER, field, *moved)
+        pairs = zip(moved, own[0], box, strict=False)
+        picked = apply(
+            GATHER, field, *[index + (low - start) for index, (low, _), (start, _) in pairs]
+        )
         return picked if inside is None else where(inside, picked, scalar(0, dtype))
 
-    needs = [own[0], *[whole_box(index.shape) for index in node.inputs[1:]]]
+    needs = [box, *[whole_box(index.shape) for index in node.inputs[1:]]]
     return Rule(needs, pick if node.op is GATHER else _same(node))

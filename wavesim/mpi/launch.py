@@ -38,9 +38,9 @@ def join() -> None:
             f"one, so the two do not match. Use that library's own mpiexec, {alone}."
         )
     elif MPI.COMM_WORLD.size > 1:
-        from wavesim.mpi.backend import Ranks
-
         world.current = world.World(MPI)
+        from wavesim.mpi.backend import Ranks  # Only now, since it counts this rank's cores.
+
         devices.ranks = Ranks()
         os.environ[_SWITCH] = "0"  # A child inherits the launcher's variables, but is no rank.
         os.register_at_fork(after_in_child=_forget)

@@ -95,7 +95,7 @@ class Loops(Driver):
                 states[first] = value
             for start, stop in _spans(first, end, blocks.depth if blocks else 1):
                 if blocks:
-                    carry = blocks((start, stop), constants, parts, carry)
+                    carry = blocks((start, stop), constants, parts, carry, start > first)
                 elif stops and not carry[0]:
                     return self.number(start), carry, history
                 else:
@@ -131,7 +131,7 @@ class Loops(Driver):
                 pending += [(start, middle, carry), (middle, stop, later[1])]
             elif blocks:
                 with settings.using(dataclasses.replace(options, sharers=round(2 / share))):
-                    state = blocks((start, stop), constants, parts, state, carry)
+                    state = blocks((start, stop), constants, parts, state, stop < span[1], carry)
             else:
                 read = [self.number(start), *constants, *chosen(carry, params["kept"]), *state]
                 state = self._run(params["back"], read, share / 2)

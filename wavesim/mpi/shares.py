@@ -71,7 +71,7 @@ class Share:
             return rule(node, box)
         split = self._splits[node.inputs[0]]
         assert split is not None
-        return own_part(node, split)
+        return own_part(node, split, self.boxes.get(node.inputs[0], ()))
 
     def local(self) -> Graph:
         """From the boxes of the inputs to those of the outputs, each in one list."""
@@ -107,5 +107,5 @@ class Share:
                 )
                 pairs = zip(node.outputs, results, strict=True)
                 held |= {value: {whole_box(value.shape): result} for value, result in pairs}
-        pairs = zip(self._graph.outputs, self._wanted, strict=True)
-        return [read(value, box) for value, boxes in pairs for box in boxes]
+        wanted = zip(self._graph.outputs, self._wanted, strict=True)
+        return [read(value, box) for value, boxes in wanted for box in boxes]

@@ -88,8 +88,8 @@ class Stages:
                 self._items.append(node)
                 stored.update(dict.fromkeys(node.outputs))
         store(graph.outputs)
-        self._last = {value: item for item in self._items for value in item.inputs}
-        self._last |= dict.fromkeys(graph.outputs)
+        last = {value: item for item in self._items for value in item.inputs}
+        self._last = last | dict.fromkeys(graph.outputs)
 
     def __call__(self, inputs: Sequence[Array], share: float = 1.0) -> list[Array]:
         memory = dict(zip(self._graph.inputs, inputs, strict=True))
