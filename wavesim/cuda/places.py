@@ -114,7 +114,8 @@ class Places:
                     derive = _of_array if isinstance(thing, Nest) else _of_nest
                     there = derive(place, uses) if uses else place
                     heapq.heappush(pending, (-weight, next(count), other, there))
-        for thing in (*nests, *varying):
+        things: list[Thing] = [*nests, *varying]
+        for thing in things:
             self.of.setdefault(thing, (Spot(None, 0),) * len(self.grid))
         self._varying, self.rings = varying, set(range(len(self.grid)))
         self.rings = {axis for axis in self.rings if self._is_ring(axis)}
