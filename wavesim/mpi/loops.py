@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -19,7 +20,14 @@ from wavesim.mpi.blocks import DEEPEST, Blocks
 from wavesim.mpi.splits import Splits, of_sweep, settled
 from wavesim.mpi.steps import Step
 
-_APART = 32  # Steps between the states of a history. Each rank computes those between again.
+
+def _apart(steps: int) -> int:
+    """The steps between the states of a history. Each rank computes those between again."""
+    return min(max(_most(math.isqrt(steps)), 8), DEEPEST)
+
+
+def _budget() -> int:
+    return settings.current.get().memory or settings.usable_memory() // 4
 
 
 def _spans(start: int, stop: int, length: int) -> Iterator[tuple[int, int]]:
@@ -71,9 +79,11 @@ class Loops(Driver):
 
     def schedule(self, sweep: Params, steps: int, share: float) -> schedule.Schedule:
         sizes = storage(sweep, lambda type: -(-type.nbytes // ranks().size))
-        sizes = sizes._replace(step=-(-sizes.snapshot // _APART))
-        budget = min(ranks().each(settings.current.get().memory or settings.usable_memory() // 4))
-        return schedule.choose(steps, sizes, budget, share / 2)
+        budget, found = min(ranks().each(_budget())), schedule.Schedule(steps, steps, 0)
+        for _ in range(2):  # A shorter segment has its states closer together.
+            sizes = sizes._replace(step=-(-sizes.snapshot // _apart(found.segment)))
+            found = schedule.choose(steps, sizes, budget, share / 2)
+        return found
 
     def advance(
         self,
@@ -86,7 +96,7 @@ class Loops(Driver):
         stops: bool = False,
     ) -> tuple[Array, list[Array], list[Array]]:
         history: list[dict[int, Array]] = [{} for _ in chosen(carry, kept)]
-        length = _APART if any(kept) else max(span[1] - span[0], 1)
+        length = _apart(span[1] - span[0]) if any(kept) else max(span[1] - span[0], 1)
         given, carry = (None, *map(split_of, (*constants, *carry))), list(carry)
         blocks = None if stops else _forwards(body, given, _most(min(length, span[1] - span[0])))
         parts = blocks.given(constants) if blocks else []
@@ -113,13 +123,15 @@ class Loops(Driver):
     ) -> list[Array]:
         first = [states[span[0]] for states in history]
         given = (None, *map(split_of, (*constants, *first, *state)))
-        most = _most(min(span[1] - span[0], _APART if history else DEEPEST))
+        apart = _apart(span[1] - span[0])
+        most = _most(min(span[1] - span[0], apart if history else DEEPEST))
         blocks = _backwards(tuple(params.items()), given, most)
         parts, depth = (blocks.given(constants), blocks.depth) if blocks else ([], 1)
-        options, nothing = settings.current.get(), (False,) * len(history)
+        inner = dataclasses.replace(settings.current.get(), memory=int(_budget() * share / 2))
+        nothing = (False,) * len(history)
         pending = [
             (start, stop, [states.pop(start) for states in history])
-            for start, stop in _spans(*span, _APART if history else depth)
+            for start, stop in _spans(*span, apart if history else depth)
         ]
         while pending:
             start, stop, carry = pending.pop()
@@ -130,7 +142,7 @@ class Loops(Driver):
                 )
                 pending += [(start, middle, carry), (middle, stop, later[1])]
             elif blocks:
-                with settings.using(dataclasses.replace(options, sharers=round(2 / share))):
+                with settings.using(inner):
                     state = blocks((start, stop), constants, parts, state, stop < span[1], carry)
             else:
                 read = [self.number(start), *constants, *chosen(carry, params["kept"]), *state]
