@@ -86,6 +86,22 @@ def feedback():
     agree(ws.grad(lambda u: loss(u, dt)[0]), start)
 
 
+def one_array_twice():
+    """Large enough for the loop to work on the windows where they are."""
+
+    @ws.function
+    def mixed(a, b):
+        def step(carry, _):
+            u, v = map(ws.mpi.split, carry)
+            return (0.5 * (u + v), v * ws.cos(u)), None
+
+        return ws.scan(step, (a, b), length=5)[0]
+
+    start = ws.mpi.split(RANDOM.standard_normal((200, 300)))
+    for _ in range(2):
+        agree(mixed, start, start)
+
+
 def small_budget():
     grid = pde.Grid(301)
 

@@ -31,7 +31,7 @@ def test_values_and_gradients_are_those_of_one_process(mpiexec, ranks, checks):
 
 
 def test_random_programs_small_budgets_and_refusals(mpiexec):
-    mpiexec(2, "-m", "on_ranks", "programs", "small_budget", "refusals")
+    mpiexec(2, "-m", "on_ranks", "programs", "one_array_twice", "small_budget", "refusals")
 
 
 def test_a_checkpoint_resumes_on_other_ranks(mpiexec):

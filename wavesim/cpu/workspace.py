@@ -125,8 +125,8 @@ class Workspace:
         return self._memory[number].pop(int(self.frame[slot + 1]))
 
     def take_in(self, slot: int, block: np.ndarray, *, for_good: bool) -> None:
-        """Put a block from outside in `slot`. Unless it stays, a second reference protects it."""
-        block[0, f.REFERENCES], block[0, f.STAMP] = 1 if for_good else 2, 0
+        """Put a block from outside in `slot`. Unless it stays, spare references protect it."""
+        block[0, f.REFERENCES], block[0, f.STAMP] = 1 if for_good else 1 << 32, 0
         self.fill_slot(slot, block.ctypes.data)
         if for_good:
             self._memory[int(block[0, f.CLASS])][block.ctypes.data] = block

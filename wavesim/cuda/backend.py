@@ -42,6 +42,7 @@ class Gpu:
     def upload(self, array: Any) -> Any:
         if isinstance(array, DeviceArray):
             return array
+        array = np.asarray(array)
         if array.nbytes <= _MOST_REMEMBERED:
             return self._small(array.tobytes(), array.shape, array.dtype)
         return DeviceArray(self.card.upload(array))

@@ -39,7 +39,7 @@ _SIZES = (
 _MOST_CELLS, _MOST_TRIED = 24_000, 400
 _THREADS = 1024  # On one processor, each with 64 registers.
 
-# Microseconds, and rates per microsecond, as measured on an H100.
+# Microseconds, and rates per microsecond, as estimated for an H100.
 _LAUNCH, _START, _STAGE = 2.2, 1.5, 0.12
 _OPERATIONS, _BYTES, _CACHED_BYTES, _CACHE = 130_000, 20_000, 35_000, 30 << 20
 

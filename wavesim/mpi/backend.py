@@ -7,13 +7,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wavesim import settings
+from wavesim import devices, settings
 from wavesim.compiler.sweep import SWEEP
 from wavesim.control.call import COND, Nested, alone
 from wavesim.control.each import EACH
 from wavesim.control.loop import LOOP, REVERSE
 from wavesim.core.graph import Graph, Node, Params
 from wavesim.core.op import Op
+from wavesim.core.placement import runs_on_gpu
 from wavesim.devices import DeviceArray
 from wavesim.mpi.arrays import Array, SplitArray, checksum, is_large, ranks, split_of, whole
 from wavesim.mpi.flattening import flattened
@@ -41,10 +42,16 @@ class Ranks:
             return None
         if op is SPLIT and not is_split and not is_large(arrays[0].shape):
             return None
+        on_gpu = devices.gpu is not None and runs_on_gpu(arrays)
+        if on_gpu and op is not EACH:
+            return None
         arrays = [np.asarray(x) if isinstance(x, DeviceArray) else x for x in arrays]
         task = f"computing {', '.join(map(str, graph.output_types[:3]))} (#{_name(graph)})"
         # Each rank counts its own tickets.
         ranks().meet(task, checksum(arrays[:-1] if op is REVERSE else arrays))
+        if on_gpu:
+            with settings.options(device=devices.CUDA):
+                return [*map(devices.gpu.upload, run_items([*map(whole, arrays)], params))]
         with np.errstate(all="ignore"):
             made = self._stages(flattened(graph), tuple(map(split_of, arrays)), not nested)(arrays)
         return [array if is_large(array.shape) else whole(array) for array in made]

@@ -57,7 +57,8 @@ class Function:
     ) -> tuple[Traced, Sequence[Any]]:
         leaves, structure = self._signature.flatten(arguments, keywords)
         keys, values = classify(leaves)
-        key = (structure, *keys)
+        # Whether a grid is split is decided as it is traced.
+        key = (structure, devices.ranks and settings.current.get().mpi, *keys)
         variants = self._traces.get(key, [])
         for traced in variants:
             if traced.holds(values):

@@ -38,7 +38,8 @@ def _over_rows(item: Item, rows: Sequence[Tensor], *, at_once: bool) -> Any:
         return tree.map(lambda *parts: stack(parts), *results)
 
     def record() -> tuple[Any, Trace]:
-        with Trace(limited=True) as trace:
+        # An item of a map runs on one rank.
+        with settings.options(mpi=None if at_once else False), Trace(limited=True) as trace:
             inputs = [trace.input(Type(row.shape[1:], row.dtype)) for row in rows]
             leaves, structure = tree.flatten(item(inputs))
             leaves += [trace.assigned[ORDER]] if ORDER in trace.assigned else []
