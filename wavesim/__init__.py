@@ -222,7 +222,7 @@ if TYPE_CHECKING:
     from wavesim.readers import read_table
     from wavesim.storage import load, save
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "GradientTape",
     "Graph",
