@@ -153,6 +153,7 @@ class _Comparison(Mean):
     """The mean of what `score` makes of targets and predictions."""
 
     def score(self, y_true: Any, y_pred: Any) -> ws.Tensor:
+        """The values to average for one batch. Each metric defines its own."""
         raise NotImplementedError
 
     @deferrable

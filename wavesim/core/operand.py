@@ -55,18 +55,22 @@ class Operand:
 
     @property
     def device(self) -> str:
+        """Where the values are: "cpu" or "cuda"."""
         return devices.CPU
 
     @property
     def type(self) -> Type:
+        """The shape and the dtype together, which is all that a trace knows of the values."""
         return Type(self.shape, self.dtype)
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of items."""
         return math.prod(self.shape)
 
     T, mT = property(_method("transpose")), property(_method("matrix_transpose"))
