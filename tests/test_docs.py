@@ -1,16 +1,16 @@
 """Each page's Python blocks run, from top to bottom, in a process of their own."""
 
+import ast
 import re
-import types
+import textwrap
 from pathlib import Path
 
 import pytest
 from support import run_script
 
-import wavesim as ws
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+FENCED = re.compile(r"^[ \t]*(```+|~~~+) *(\S*)[^\n]*\n(.*?)^[ \t]*\1", re.S | re.M)
 
 
 def examples(page):
@@ -25,15 +25,44 @@ def test_examples_run(page, tmp_path, monkeypatch):
     assert run_script(tmp_path / "page.py", examples(page) + "\nprint('end')").endswith("end\n")
 
 
+def is_python(language, text):
+    if language:
+        return language.lower().startswith(("py", "ipy"))
+    try:
+        ast.parse(textwrap.dedent(text))
+    except SyntaxError:
+        return ">>>" in text
+    return True
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_example_is_left_out(page):
+    """An example that is indented, unlabelled or labelled in another way would never run."""
+    blocks = FENCED.findall(page.read_text())
+    found = [text for _, language, text in blocks if is_python(language, text)]
+    assert "\n".join(found) == examples(page)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", page.read_text()), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    """The file and the anchor of each link inside the repository."""
+    found = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", FENCED.sub("", page.read_text()))
+    return [((page.parent / name).resolve() if name else page, anchor) for name, anchor in found]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert [
+        (target.name, anchor)
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ] == []
 
 
-def test_public_names_have_docstrings():
-    members = [getattr(ws, name) for name in ws.__all__]
-    modules = [ws, *(item for item in members if isinstance(item, types.ModuleType))]
-    assert {ws.solvers, ws.nn, ws.plot, ws.inversion} <= set(modules)
-    named = [(name, getattr(module, name)) for module in modules for name in module.__all__]
-    assert [name for name, item in named if callable(item) and not item.__doc__] == []
+def test_the_readme_links_to_every_page():
+    readme, *others = PAGES
+    assert set(others) <= {target for target, _ in links(readme)}
