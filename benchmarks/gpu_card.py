@@ -41,7 +41,7 @@ class Card:
             target.copy_from_device_async(source, COPIED_BYTES)
             event.record()
         self.wait()
-        times = map(cuda.get_elapsed_time, events, events[1:])
+        times = map(cuda.get_elapsed_time, events, events[1:], strict=False)
         return 2 * COPIED_BYTES / (min(times) / 1000)
 
 

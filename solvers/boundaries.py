@@ -8,7 +8,7 @@ import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -206,10 +206,10 @@ class Sponge(Layer):
         self.toward = {name: keep(value, "toward") for name, value in (toward or {}).items()}
 
 
-Boundary: TypeAlias = Condition | str | Mapping[str, Condition | str]
+type Boundary = Condition | str | Mapping[str, Condition | str]
 """One condition for every face, or conditions by face ("x-"), by axis ("x") and by "default"."""
 
-Faces: TypeAlias = tuple[tuple[Condition, Condition], ...]
+type Faces = tuple[tuple[Condition, Condition], ...]
 """The conditions at the low and the high end of each axis."""
 
 

@@ -33,7 +33,7 @@ class Checkpoint:
     """
 
     def __init__(
-        self, path: "PathLike", *, every: int | None = None, seconds: float | None = None
+        self, path: PathLike, *, every: int | None = None, seconds: float | None = None
     ) -> None:
         self.path = Path(path)
         self.every = None if every is None else whole_number(every, "every", 1)
@@ -88,7 +88,7 @@ class Saved:
         ws.mpi.on_first(lambda: ws.save(path, {"kind": _KIND, "version": _VERSION, **vars(self)}))
 
     @classmethod
-    def read(cls, path: Path) -> "Saved":
+    def read(cls, path: Path) -> Saved:
         """Load a checkpoint, or say why the file is not one."""
         tree = ws.load(path, split=True)
         if not isinstance(tree, dict) or str(tree.get("kind")) != _KIND:

@@ -5,7 +5,7 @@ hydrostatic reconstruction of Audusse and others, 2004) keeps a lake at rest and
 and the HLL flux then captures bores.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from .mesh import Mesh
 from .values import Value, as_tensor
 from .weights import along, difference, sides, span
 
-Column: TypeAlias = list[ws.Tensor]
+type Column = list[ws.Tensor]
 """The depth, the surface's height, and the velocities along and across the axis."""
 
 _GHOSTS = 2

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +26,10 @@ from .boundaries import (
 from .errors import SetupError
 from .values import FINITE, POSITIVE, Value, as_tensor, checked, choose, number, whole_number
 
-Axis: TypeAlias = int | str
+type Axis = int | str
 """An axis by its number or as "x", "y" or "z"."""
 
-Staggering: TypeAlias = tuple[int, ...]
+type Staggering = tuple[int, ...]
 """The axes along which a field lies on cell faces, and so has one more sample."""
 
 
@@ -278,7 +278,7 @@ def _read_geometry(
     try:
         low, high = np.array(bounds, float, ndmin=2).T
         valid = len(low) == ndim and bool(np.all((low < high) & np.isfinite(high - low)))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         valid = False
     if not valid:
         raise SetupError(

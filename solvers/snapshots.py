@@ -34,7 +34,7 @@ class Snapshots:
 
     def __init__(
         self,
-        path: "PathLike",
+        path: PathLike,
         *,
         fields: str | Sequence[str] | None = None,
         every: int = 1,
@@ -210,6 +210,6 @@ class Film:
                 yield {name: saved[name].unread(int(row)) for name in self.fields}
 
 
-def open_snapshots(path: "PathLike") -> "SavedFrames":
+def open_snapshots(path: PathLike) -> SavedFrames:
     """Open a file of `Snapshots`. Index it by field, and the field by frame, to read as needed."""
     return ws.storage.open_frames(path)

@@ -23,12 +23,12 @@ class Timeline(NamedTuple):
     end: float
 
     @classmethod
-    def of_steps(cls, start: float, dt: float, steps: int) -> "Timeline":
+    def of_steps(cls, start: float, dt: float, steps: int) -> Timeline:
         """The run of so many steps."""
         return cls(start, dt, steps, 0.0, start + steps * dt)
 
     @classmethod
-    def until(cls, start: float, dt: float, end: float) -> "Timeline":
+    def until(cls, start: float, dt: float, end: float) -> Timeline:
         """The run that ends at `end`."""
         if end < start:
             raise SetupError(f"until={end:g} is before the start of the run, at t={start:g}.")

@@ -6,7 +6,7 @@ later still sees it and a `Variable` is read afresh.
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +15,10 @@ from wavesim.errors import WavesimError
 
 from .errors import SetupError
 
-Value: TypeAlias = Any
+type Value = Any
 """A number, an array, a tensor or a `Variable`."""
 
-State: TypeAlias = dict[str, ws.Tensor]
+type State = dict[str, ws.Tensor]
 """Fields by name."""
 
 _RULES: dict[str, Callable[[Any], Any]] = {
@@ -105,7 +105,7 @@ def number(value: Value, name: str, rule: str = FINITE) -> float:
         result = float(value)
     except WavesimError:
         raise
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise SetupError(f"{name} must be a single number, not {value!r}.") from None
     if not _RULES[rule](result):
         raise SetupError(f"{name} must be {rule}, but is {result:g}.")

@@ -4,6 +4,7 @@ __all__ = [
     "DTypeError",
     "DeviceError",
     "GradientError",
+    "RankError",
     "ShapeError",
     "TracingError",
     "WavesimError",

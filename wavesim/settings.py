@@ -101,7 +101,7 @@ def _control_group(*names: str) -> list[int]:
             word for name in names for word in Path("/sys/fs/cgroup", name).read_text().split()
         ]
         return [number for number in (int(word) for word in words) if number > 0]
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []
 
 

@@ -34,7 +34,7 @@ _GRAPH_VERSION = 22
 
 
 class _Target(NamedTuple):
-    writer: "SummaryWriter | None" = None
+    writer: SummaryWriter | None = None
     step: Any = None
     in_trace: bool = False  # Chosen by compiled code itself, rather than by whoever calls it.
 

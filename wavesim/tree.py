@@ -19,7 +19,7 @@ class Structure(NamedTuple):
 
     kind: type | None
     keys: tuple[Any, ...] = ()
-    children: tuple["Structure", ...] = ()
+    children: tuple[Structure, ...] = ()
 
     def __repr__(self) -> str:
         if self.kind is None:

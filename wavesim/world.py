@@ -11,13 +11,12 @@ import time
 import traceback
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 
 from wavesim.errors import RankError
 
-T = TypeVar("T")
 Messages = Iterable[tuple[int, np.ndarray]]  # The other rank, and a dense array.
 
 _EAGER_WAIT, _LONGEST_NAP = 1e-3, 5e-3  # s
@@ -84,7 +83,7 @@ class World:
         error.add_note(f"(On rank {rank}.)")
         raise _known_to_all(error) from RankError(f"Rank {rank} failed.\n{trace}")
 
-    def together(self, task: str, work: Callable[[], T]) -> T:
+    def together[T](self, task: str, work: Callable[[], T]) -> T:
         """Do this rank's own `work`, which sends nothing. If any rank's raises, all do."""
         failure = None
         try:
@@ -98,7 +97,7 @@ class World:
         """Rank 0's `value`. As with all that follow, the ranks must have just met."""
         return self._comm.bcast(value)
 
-    def each(self, value: T) -> list[T]:
+    def each[T](self, value: T) -> list[T]:
         return self._comm.allgather(value)
 
     def exchange(self, sent: Messages, received: Messages) -> None:

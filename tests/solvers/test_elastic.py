@@ -20,7 +20,7 @@ def test_oblique_p_and_s_waves_have_their_speeds(ndim, dtype):
         p, s = (np.cos(speed * np.linalg.norm(k) * t) for speed in (2.0, 1.1))
         return {
             f"u{name}": (p * k[i] + s * across[i])
-            * np.sin(sum(np.ix_(*map(np.multiply, k, grid.axes_of((i,))))))
+            * np.sin(sum(np.ix_(*map(np.multiply, k, grid.axes_of((i,)), strict=True))))
             for i, name in enumerate("xyz"[:ndim])
         }
 

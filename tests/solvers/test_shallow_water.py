@@ -53,7 +53,7 @@ def test_a_shoreline_follows_water_that_sloshes_in_a_bowl():
 
 def standing_wave_error(shape, lengths):
     grid = pde.Grid(shape, bounds=[(0, length) for length in lengths], boundary="periodic")
-    wave = np.cos(2 * np.pi * sum(map(np.divide, grid.coordinates, lengths)))
+    wave = np.cos(2 * np.pi * sum(map(np.divide, grid.coordinates, lengths, strict=True)))
     result = pde.Simulation(pde.ShallowWater(grid, gravity=1.0)).run(1 + 1e-7 * wave, until=0.4)
     exact = wave * np.cos(2 * np.pi * np.linalg.norm(np.divide(1, lengths)) * 0.4)
     return np.abs((result.state["h"].numpy() - 1) / 1e-7 - exact).mean()

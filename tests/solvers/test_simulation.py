@@ -106,7 +106,9 @@ def test_one_source_with_many_positions_equals_many_sources():
 
     together = final(pde.PointSource(at, pde.Ricker(0.2, delays, amplitude=delays)))
     signals = [lambda t, d=d: d * pde.Ricker(0.2)(t + 7.5 - d) for d in delays]
-    np.testing.assert_allclose(final(list(map(pde.PointSource, at, signals))), together, atol=1e-12)
+    np.testing.assert_allclose(
+        final(list(map(pde.PointSource, at, signals, strict=True))), together, atol=1e-12
+    )
 
 
 def test_signals():

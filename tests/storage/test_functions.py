@@ -89,7 +89,7 @@ def test_a_changed_file_is_refused_or_stays_inside_its_arrays(tmp_path):
         ws.save(path, saved | {"graph": json.dumps(graph)})
         try:
             ws.load_function(path)(*arguments)
-        except (WavesimError, IndexError):
+        except WavesimError, IndexError:
             refused += 1
     assert refused > 50
     for other, words in (({"a": 1}, "not a function"), (saved | {"version": 2}, "Upgrade")):

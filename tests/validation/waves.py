@@ -89,7 +89,9 @@ def echo_under_a_free_surface(equation, surface, frequency):
         record = {"line": pde.Probes(wave.fields[0], at=[(1, 3), (58, 3), (30, 38), (58, 38)])}
         return pde.Simulation(wave, dt=0.4, record=record).run(until=180.0).records["line"].numpy()
 
-    return max(map(misfit, gather(0, pde.Absorbing(20)).T, gather(130, pde.Neumann()).T))
+    return max(
+        map(misfit, gather(0, pde.Absorbing(20)).T, gather(130, pde.Neumann()).T, strict=True)
+    )
 
 
 def noise_left_in_a_layer(equation, surface, order, dtype):

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,13 +21,12 @@ from wavesim.tree import MAX_DEPTH
 
 ArrayLike = Any  # A tensor, variable, NumPy array, number, or nested list of those.
 Axes = int | Sequence[int] | None
-F = TypeVar("F", bound=Callable[..., Any])
 _COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
 _WEAK = {float, int, complex}
 _NUMBERS = {float: dtypes.FLOAT, int: dtypes.INT, bool: dtypes.BOOL, complex: np.dtype(complex)}
 
 
-def array_function(*numpy_names: str, within: str = "") -> Callable[[F], F]:
+def array_function[F: Callable[..., Any]](*numpy_names: str, within: str = "") -> Callable[[F], F]:
     """Make a function serve tensors' methods, and NumPy's function of its name or these others.
 
     `within` names the submodule of NumPy that has it, if one does.

@@ -164,6 +164,6 @@ def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
             params = {"count": len(results), "arguments": len(call.inputs), "backward": backward}
             results = bind(CUSTOM, [*results, *call.inputs, *closed_over], params)
         weak = [y.weak for y in call.outputs]
-        return tree.unflatten(call.result_structure, map(with_weakness, results, weak))
+        return tree.unflatten(call.result_structure, map(with_weakness, results, weak, strict=True))
 
     return with_gradient

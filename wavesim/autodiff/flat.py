@@ -3,7 +3,6 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 
 from wavesim.arrays.conversion import _alias
 from wavesim.autodiff.forward import Tangents
@@ -15,16 +14,15 @@ from wavesim.core.tensor import Tensor
 from wavesim.core.trace import trace_graph
 from wavesim.ops.linear import filled
 
-T = TypeVar("T")
 Mask = tuple[bool, ...]
 Flat = Callable[[list[Tensor]], Sequence[Tensor]]
 
 
-def chosen(items: Iterable[T], mask: Iterable[object]) -> list[T]:
+def chosen[T](items: Iterable[T], mask: Iterable[object]) -> list[T]:
     return list(itertools.compress(items, mask))
 
 
-def spread(items: Iterable[T], mask: Iterable[object]) -> list[T | None]:
+def spread[T](items: Iterable[T], mask: Iterable[object]) -> list[T | None]:
     """The inverse of `chosen`, with None in the gaps."""
     remaining = iter(items)
     return [next(remaining) if on else None for on in mask]

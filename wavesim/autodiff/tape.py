@@ -49,7 +49,7 @@ class GradientTape:
         self._persistent, self._spent, self._recording = persistent, False, False
         self._trace = state.trace
 
-    def __enter__(self) -> "GradientTape":
+    def __enter__(self) -> GradientTape:
         self._check()
         if self._recording:
             raise GradientError("This tape is already recording. Nest a second tape instead.")

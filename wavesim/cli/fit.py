@@ -168,7 +168,7 @@ def _introduction(regression: Regression) -> list[str]:
     return lines + regression.notes
 
 
-def _json(result: "ws.fitting.FitResult") -> str:
+def _json(result: ws.fitting.FitResult) -> str:
     """JSON has no NaN or infinity, so an error that the data do not determine is null."""
 
     def finite(values: dict[str, float]) -> dict[str, float | None]:

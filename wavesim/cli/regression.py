@@ -194,9 +194,7 @@ class Regression:
                 f"{f' for {where}' * bool(where)}. {advice}."
             )
 
-    def fit(
-        self, parameters: Mapping[str, "ws.Parameter"], **options: Any
-    ) -> "ws.fitting.FitResult":
+    def fit(self, parameters: Mapping[str, ws.Parameter], **options: Any) -> ws.fitting.FitResult:
         """The result of `ws.fit`, to which the options go."""
         free = sum(not parameter.fixed for parameter in parameters.values())
         if len(self.rows) < free:
@@ -214,7 +212,7 @@ class Regression:
             **options,
         )
 
-    def plot(self, path: Path, result: "ws.fitting.FitResult") -> None:
+    def plot(self, path: Path, result: ws.fitting.FitResult) -> None:
         """Draw the fit against its one input, or else against the fitted values."""
         inputs, left = self.inputs, self.left
         result.plot(

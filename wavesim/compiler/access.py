@@ -16,7 +16,7 @@ class Coordinate(NamedTuple):
     step: int
     offset: int
 
-    def mapped(self, step: int, offset: int) -> "Coordinate":
+    def mapped(self, step: int, offset: int) -> Coordinate:
         return Coordinate(self.axis, self.step * step, self.offset * step + offset)
 
 

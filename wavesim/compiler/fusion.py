@@ -39,7 +39,7 @@ class Group:
     stored: list[Value] = dataclasses.field(default_factory=list)
     computed: dict[Value, Uses] = dataclasses.field(default_factory=dict)
     loaded: dict[Value, Uses] = dataclasses.field(default_factory=dict)
-    readers: list["Group"] = dataclasses.field(default_factory=list)
+    readers: list[Group] = dataclasses.field(default_factory=list)
     code: int = 0
     reason: str | None = None  # Why the groups that read it could not compute it themselves.
 

@@ -24,7 +24,7 @@ class Term:
     axes: frozenset[int]
 
     @property
-    def parts(self) -> tuple["Term", ...]:
+    def parts(self) -> tuple[Term, ...]:
         return ()
 
 

@@ -38,7 +38,7 @@ def _step(group: Group) -> Kernel | Node:
     # Reaching past the last axis gives each load the guard that a part-filled vector needs.
     builder = Builder(needs, terms, whole_box((*space[:-1], space[-1] + 1) if space else ()))
     guarded = builder.body()
-    box = tuple(map(_longest_run, builder.cuts, space))
+    box = tuple(map(_longest_run, builder.cuts, space, strict=True))
 
     def within(region: Box) -> Body:
         return Builder(needs, terms, region).body()

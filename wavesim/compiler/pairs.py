@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from wavesim.ops.elementwise import COMPLEX, CONVERT, Elementwise, convert, scal
 from wavesim.ops.library import MATMUL
 from wavesim.ops.linear import Linear, broadcast, scalar, uniform_value, zeros
 
-T = TypeVar("T")
 Parts = Sequence[Tensor]  # One for a real value, and two for a complex one.
 Arrays = Callable[[Sequence[np.ndarray]], Sequence[Any]]
 
@@ -28,16 +27,16 @@ def _count(value: Value | Tensor) -> int:
     return 1 + (value.dtype.kind == "c")
 
 
-def _doubled(marks: Iterable[T], values: Iterable[Value]) -> tuple[T, ...]:
+def _doubled[T](marks: Iterable[T], values: Iterable[Value]) -> tuple[T, ...]:
     return tuple(m for m, value in zip(marks, values, strict=False) for _ in range(_count(value)))
 
 
-def _grouped(items: Iterable[T], values: Iterable[Value]) -> list[list[T]]:
+def _grouped[T](items: Iterable[T], values: Iterable[Value]) -> list[list[T]]:
     remaining = iter(items)
     return [[next(remaining) for _ in range(_count(value))] for value in values]
 
 
-def _flat(groups: Iterable[Sequence[T]]) -> list[T]:
+def _flat[T](groups: Iterable[Sequence[T]]) -> list[T]:
     return [item for group in groups for item in group]
 
 

@@ -30,7 +30,7 @@ def fuses_as_guards(shape: Shape, regions: Sequence[Region]) -> bool:
         low, high = sorted((positions[0], positions[-1]))
         return high < _RIM or low >= n - _RIM or (low <= _RIM and high >= n - 1 - _RIM)
 
-    return all(all(map(along_the_rim, region, shape)) for region in regions)
+    return all(all(map(along_the_rim, region, shape, strict=True)) for region in regions)
 
 
 def value_of(tensor: Tensor) -> Value:

@@ -4,7 +4,7 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -53,8 +53,6 @@ from wavesim.ops.indexed import GATHER
 from wavesim.ops.movement import IOTA, PLACE, UPDATE
 from wavesim.ops.reductions import SUM, Reduction
 from wavesim.ops.stencil import STENCIL, weighted_sum
-
-T = TypeVar("T", bound=Term)
 
 
 def _roots(value: Value, group: Group) -> list[Read]:
@@ -128,7 +126,7 @@ class Terms:
     def __init__(self) -> None:
         self._made: dict[Any, Any] = {}
 
-    def make(self, kind: type[T], dtype: np.dtype, axes: Any, *fields: Any) -> T:
+    def make[T: Term](self, kind: type[T], dtype: np.dtype, axes: Any, *fields: Any) -> T:
         key = (kind, dtype, *fields)
         if key not in self._made:
             self._made[key] = kind(dtype, frozenset(axes), *fields)

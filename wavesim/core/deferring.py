@@ -3,13 +3,11 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from wavesim import devices
 from wavesim.core.placement import refuse_mixed
 from wavesim.errors import TracingError
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Pending(TracingError):
@@ -23,7 +21,7 @@ class Pending(TracingError):
         self.graph = graph
 
 
-def deferrable(function: F) -> F:
+def deferrable[F: Callable[..., Any]](function: F) -> F:
     """`function`, or a node that calls it later if it needs a value that only a session has."""
 
     @functools.wraps(function)

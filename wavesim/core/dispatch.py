@@ -20,14 +20,14 @@ Run = Callable[[Op, Sequence[Tensor], Params], Sequence[Tensor]]
 
 
 class _State(threading.local):
-    trace: "Trace | None" = None
+    trace: Trace | None = None
     graph: Any = None  # The `ws.Graph` being built.
     # Outermost first. A trace hides those outside it: they see its whole graph as one op.
-    observers: tuple["Observer", ...] = ()
+    observers: tuple[Observer, ...] = ()
 
 
 state = _State()
-_live: list["Observer"] = []  # Of every thread, hidden ones too.
+_live: list[Observer] = []  # Of every thread, hidden ones too.
 
 
 class Observer:
@@ -52,7 +52,7 @@ class Observer:
         """Run the op. Only the observers outside this one are in force meanwhile."""
         raise NotImplementedError
 
-    def notice(self, variable: "Variable", tensor: Tensor) -> None:
+    def notice(self, variable: Variable, tensor: Tensor) -> None:
         """`variable`, which holds `tensor`, is about to be read or assigned."""
 
     def start(self) -> None:

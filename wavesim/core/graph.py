@@ -37,12 +37,12 @@ class Value:
 
     __slots__ = ("dtype", "node", "shape", "type")
 
-    def __init__(self, type: Type, node: "Node | None" = None) -> None:
+    def __init__(self, type: Type, node: Node | None = None) -> None:
         self.type = type
         self.shape, self.dtype = type
         self.node = node
 
-    def made_by(self, op: "Op") -> "Node | None":
+    def made_by(self, op: Op) -> Node | None:
         return self.node if self.node is not None and self.node.op is op else None
 
 
@@ -53,7 +53,7 @@ class Node:
     _counter = itertools.count()
 
     def __init__(
-        self, op: "Op", inputs: Sequence[Value], params: Params, types: Iterable[Type]
+        self, op: Op, inputs: Sequence[Value], params: Params, types: Iterable[Type]
     ) -> None:
         self.op = op
         self.inputs = tuple(inputs)
@@ -62,7 +62,7 @@ class Node:
         self.order = next(Node._counter)
 
     @property
-    def graphs(self) -> list["Graph"]:
+    def graphs(self) -> list[Graph]:
         """The graphs among its parameters."""
         given = [*self.params.values(), *self.params.get("graphs", ())]
         return [graph for graph in given if isinstance(graph, Graph)]

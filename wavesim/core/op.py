@@ -19,7 +19,7 @@ Derivatives = Sequence["Tensor | None"]
 class Op:
     """A primitive. Its inputs have been checked and promoted by the array function that uses it."""
 
-    registry: ClassVar[dict[str, "Op"]] = {}
+    registry: ClassVar[dict[str, Op]] = {}
     differentiable = True
     looks_up = False  # Whether it reads its first input at places known only at run time.
     stacks = False  # Whether its inputs may all gain the same leading axes, as a batch does.
@@ -50,15 +50,15 @@ class Op:
         raise NotImplementedError
 
     def jvp(
-        self, inputs: Sequence["Tensor"], tangents: Derivatives, params: Params
-    ) -> tuple[Sequence["Tensor"], Derivatives]:
+        self, inputs: Sequence[Tensor], tangents: Derivatives, params: Params
+    ) -> tuple[Sequence[Tensor], Derivatives]:
         """The results and their tangents."""
         raise NotImplementedError
 
     def vjp(
         self,
-        inputs: Sequence["Tensor"],
-        outputs: Sequence["Tensor"],
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
         cotangents: Derivatives,
         wanted: Sequence[bool],
         params: Params,

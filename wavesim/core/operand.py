@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 
-def _method(name: str, *, reflected: bool = False) -> Callable[..., "Tensor"]:
-    def method(*arguments: Any, **options: Any) -> "Tensor":
+def _method(name: str, *, reflected: bool = False) -> Callable[..., Tensor]:
+    def method(*arguments: Any, **options: Any) -> Tensor:
         given = arguments[::-1] if reflected else arguments
         if devices.gpu is not None:
             refuse_mixed(arguments)
@@ -37,7 +37,7 @@ def _method(name: str, *, reflected: bool = False) -> Callable[..., "Tensor"]:
     return method
 
 
-def _operators(name: str) -> tuple[Callable[[Any, Any], "Tensor"], Callable[[Any, Any], "Tensor"]]:
+def _operators(name: str) -> tuple[Callable[[Any, Any], Tensor], Callable[[Any, Any], Tensor]]:
     return _method(name), _method(name, reflected=True)
 
 
@@ -49,7 +49,7 @@ class Operand:
     dtype: np.dtype
     weak: bool
 
-    def read(self) -> "Tensor":
+    def read(self) -> Tensor:
         """The tensor that this stands for now."""
         raise NotImplementedError
 
@@ -153,7 +153,7 @@ class Operand:
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         return sys.modules["wavesim"]
 
-    def to_device(self, device: str) -> "Tensor":
+    def to_device(self, device: str) -> Tensor:
         """This tensor on `device`."""
         return FUNCTIONS["asarray"](self, device=device)
 
@@ -178,7 +178,7 @@ class Operand:
             raise TypeError("A tensor with no axes has no length.")
         return self.shape[0]
 
-    def __iter__(self) -> Iterator["Tensor"]:
+    def __iter__(self) -> Iterator[Tensor]:
         tensor = self.read()
         return (tensor[row] for row in range(len(self)))
 
@@ -188,14 +188,14 @@ class Operand:
             "or for a Variable `v.assign(v.at[index].set(value))`."
         )
 
-    def reshape(self, *shape: Any) -> "Tensor":
+    def reshape(self, *shape: Any) -> Tensor:
         """The same as `ws.reshape`."""
         return _method("reshape")(self, shape[0] if len(shape) == 1 else shape)
 
-    def __eq__(self, other: object) -> "Tensor":  # type: ignore[override]
+    def __eq__(self, other: object) -> Tensor:  # type: ignore[override]
         return _method("equal")(self, other) if _is_array_like(other) else NotImplemented
 
-    def __ne__(self, other: object) -> "Tensor":  # type: ignore[override]
+    def __ne__(self, other: object) -> Tensor:  # type: ignore[override]
         return _method("not_equal")(self, other) if _is_array_like(other) else NotImplemented
 
     __hash__ = object.__hash__

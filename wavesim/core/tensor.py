@@ -31,7 +31,7 @@ class Tensor(Operand):
         self.dtype = data.dtype
         self.weak = weak
 
-    def read(self) -> "Tensor":
+    def read(self) -> Tensor:
         return self
 
     @property
@@ -52,17 +52,17 @@ class Tensor(Operand):
     def __str__(self) -> str:
         return repr(self) if self._data is None else str(np.asarray(self._data))
 
-    def __copy__(self) -> "Tensor":
+    def __copy__(self) -> Tensor:
         return self
 
-    def __deepcopy__(self, memo: Any) -> "Tensor":
+    def __deepcopy__(self, memo: Any) -> Tensor:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tensor, (np.asarray(self), self.weak)
 
 
-def symbolic(value: Value, trace: "Trace", data: np.ndarray | None = None) -> Tensor:
+def symbolic(value: Value, trace: Trace, data: np.ndarray | None = None) -> Tensor:
     """A tensor that stands for `value` while `trace` is recorded."""
     tensor = Tensor.__new__(Tensor)
     tensor._data, tensor._value, tensor._trace, tensor._tangents = data, value, trace, None

@@ -47,15 +47,15 @@ class Trace:
         self.frozen: list[Tensor] = []
 
     @property
-    def root(self) -> "Trace":
+    def root(self) -> Trace:
         return self if self.parent is None else self.parent.root
 
-    def is_block_of(self, outer: "Trace | None") -> bool:
+    def is_block_of(self, outer: Trace | None) -> bool:
         """Whether only branches and loops lie between this trace and `outer`."""
         parent = self.parent
         return self._block and parent is not None and (parent is outer or parent.is_block_of(outer))
 
-    def __enter__(self) -> "Trace":
+    def __enter__(self) -> Trace:
         self._hidden = state.observers
         state.trace, state.observers, self.open = self, (), True
         return self
@@ -117,16 +117,16 @@ class Trace:
         results = [self.lift(tensor) for tensor in outputs]
         return Graph([*map(self.lift, inputs), *self.captures, *map(self.lift, after)], results)
 
-    def entry_value(self, variable: "Variable") -> Tensor:
+    def entry_value(self, variable: Variable) -> Tensor:
         """The input that stands for what `variable` holds when the graph starts."""
         if variable not in self.initial:
             self.initial[variable] = self.input(variable.type, variable.weak)
         return self.initial[variable]
 
-    def current_value(self, variable: "Variable") -> Tensor:
+    def current_value(self, variable: Variable) -> Tensor:
         return self.assigned[variable] if variable in self.assigned else self.entry_value(variable)
 
-    def written(self) -> list["Variable"]:
+    def written(self) -> list[Variable]:
         """The variables from outside that were assigned."""
         return [variable for variable in self.assigned if variable not in self.created]
 

@@ -54,11 +54,11 @@ class Variable(Operand):
         return state.trace is None
 
     @deferrable
-    def assign(self, value: Any) -> "Variable":
+    def assign(self, value: Any) -> Variable:
         """Hold `value` from now on. It must have this variable's shape and fit its dtype."""
         return self._assign(value)
 
-    def _assign(self, value: Any) -> "Variable":
+    def _assign(self, value: Any) -> Variable:
         tensor = self._fitted(value)
         if state.observers or state.graph is not None:
             self.read()
@@ -66,12 +66,12 @@ class Variable(Operand):
         return self
 
     @deferrable
-    def assign_add(self, change: Any) -> "Variable":
+    def assign_add(self, change: Any) -> Variable:
         """Add `change` to the value."""
         return self._assign(FUNCTIONS["add"](self.read(), change))
 
     @deferrable
-    def assign_sub(self, change: Any) -> "Variable":
+    def assign_sub(self, change: Any) -> Variable:
         """Subtract `change` from the value."""
         return self._assign(FUNCTIONS["subtract"](self.read(), change))
 

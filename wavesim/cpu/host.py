@@ -37,7 +37,7 @@ def cache_bytes() -> int:
             )
             sharers = int(cores.replace(",", ""), 16).bit_count()
             sizes[int(level)] = int(size.strip().removesuffix("K")) * 1024 // max(sharers, 1)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             continue
     # Other programs use the third too, and in a virtual machine so do cores that it cannot see.
     return max(sizes[2], min(sizes[3] * 3 // 4, 4 << 20))

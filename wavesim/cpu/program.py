@@ -35,7 +35,7 @@ class Array(NamedTuple):
         return size_class(self.rows * self.pitch * self.type.dtype.itemsize)
 
     @property
-    def borrowed(self) -> "Array":
+    def borrowed(self) -> Array:
         return self._replace(owned=False)
 
 

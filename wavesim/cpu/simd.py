@@ -38,7 +38,7 @@ class Vector:
     def suffix(self) -> str:
         return f"v{self.lanes}{'f' if self.kind == 'f' else 'i'}{self.bits}"
 
-    def of(self, dtype: str) -> "Vector":
+    def of(self, dtype: str) -> Vector:
         return Vector(dtype, self.lanes)
 
     def filled(self, number: float) -> Any:

@@ -122,7 +122,7 @@ class Nest:
             and all(use.item == here for use in self.reads if use.array is source)
         )
 
-    def only(self, results: Iterable[Value]) -> "Nest":
+    def only(self, results: Iterable[Value]) -> Nest:
         """The part of this nest that stores these."""
         wanted = set(results)
 
@@ -131,13 +131,13 @@ class Nest:
 
         return dataclasses.replace(self, within=within)
 
-    def split(self, key: Callable[[Store], Hashable]) -> list["Nest"]:
+    def split(self, key: Callable[[Store], Hashable]) -> list[Nest]:
         groups = defaultdict(list)
         for store in self.body.stores:
             groups[key(store)].append(store.array)
         return [self] if len(groups) == 1 else [*map(self.only, groups.values())]
 
-    def by_reduction(self) -> list["Nest"]:
+    def by_reduction(self) -> list[Nest]:
         """Nests that each reduce along one set of axes. Plain stores go with any of them."""
         return self.split(lambda store: self._dropped(store) or self.shared_axes)
 

@@ -80,7 +80,7 @@ class _Touch(NamedTuple):
     box: Box
     writes: bool
 
-    def conflicts(self, other: "_Touch") -> bool:
+    def conflicts(self, other: _Touch) -> bool:
         reshaped = self.array.shape != other.array.shape
         return (self.writes or other.writes) and (
             reshaped or volume(overlap(self.box, other.box)) > 0

@@ -25,7 +25,7 @@ class Boxes(NamedTuple):
     low: np.ndarray
     high: np.ndarray
 
-    def __or__(self, other: "Boxes | None") -> "Boxes":
+    def __or__(self, other: Boxes | None) -> Boxes:
         if other is None:
             return self
         return Boxes(np.minimum(self.low, other.low), np.maximum(self.high, other.high))

@@ -36,12 +36,12 @@ class Dataset(CompiledIterable):
         self._stage = stage
 
     @staticmethod
-    def from_tensor_slices(tensors: Any) -> "Dataset":
+    def from_tensor_slices(tensors: Any) -> Dataset:
         """The rows of an array, or of a tuple or dict of arrays of one length. It copies them."""
         return Dataset(Slices(tensors))
 
     @staticmethod
-    def from_hdf5(path: PathLike, names: Any) -> "Dataset":
+    def from_hdf5(path: PathLike, names: Any) -> Dataset:
         """The rows of arrays in an HDF5 file, read as they are needed.
 
         `names` is an array's name, or a tuple or dict of names. Links, data kept in other files,
@@ -50,12 +50,12 @@ class Dataset(CompiledIterable):
         return Dataset(Hdf5Rows(path, names))
 
     @staticmethod
-    def from_generator(generator: Callable[[], Iterable[Any]]) -> "Dataset":
+    def from_generator(generator: Callable[[], Iterable[Any]]) -> Dataset:
         """What `generator()` yields. It is called once for each pass."""
         return Dataset(Generated(generator))
 
     @staticmethod
-    def range(*bounds: int) -> "Dataset":
+    def range(*bounds: int) -> Dataset:
         """The numbers of the built-in `range`."""
         return Dataset(Slices(ws.arange(*bounds)))
 
@@ -64,7 +64,7 @@ class Dataset(CompiledIterable):
         buffer_size: int | None = None,
         seed: int | None = None,
         reshuffle_each_iteration: bool = True,
-    ) -> "Dataset":
+    ) -> Dataset:
         """The elements in random order: any order, or with each within `buffer_size` of its place.
 
         With no `seed`, one is drawn from `ws.random`.
@@ -72,33 +72,33 @@ class Dataset(CompiledIterable):
         window = _or_all("buffer_size", buffer_size, 1)
         return Dataset(steps.Shuffled(self._stage, window, seed, reshuffle_each_iteration))
 
-    def batch(self, batch_size: int, drop_remainder: bool = False) -> "Dataset":
+    def batch(self, batch_size: int, drop_remainder: bool = False) -> Dataset:
         """The elements stacked `batch_size` at a time. The last batch may be shorter."""
         size = whole("batch_size", batch_size, 1)
         return Dataset(steps.Batched(self._stage, size, drop_remainder))
 
     def map(
         self, function: Callable[..., Any], *, num_parallel_calls: int | None = None
-    ) -> "Dataset":
+    ) -> Dataset:
         """`function` of each element, with a tuple's items as its arguments.
 
         It runs as plain Python each time. `num_parallel_calls` is a hint that changes nothing.
         """
         return Dataset(steps.Mapped(self._stage, function))
 
-    def repeat(self, count: int | None = None) -> "Dataset":
+    def repeat(self, count: int | None = None) -> Dataset:
         """`count` passes one after another, or passes for ever."""
         return Dataset(steps.Repeated(self._stage, _or_all("count", count)))
 
-    def take(self, count: int) -> "Dataset":
+    def take(self, count: int) -> Dataset:
         """The first `count` elements."""
         return Dataset(steps.Sliced(self._stage, 0, _or_all("count", count)))
 
-    def skip(self, count: int) -> "Dataset":
+    def skip(self, count: int) -> Dataset:
         """All but the first `count` elements."""
         return Dataset(steps.Sliced(self._stage, whole("count", count, 0), math.inf))
 
-    def prefetch(self, buffer_size: int = AUTOTUNE) -> "Dataset":
+    def prefetch(self, buffer_size: int = AUTOTUNE) -> Dataset:
         """The same elements, which a thread prepares ahead. Its errors are raised in their turn."""
         ahead = 2 if buffer_size == AUTOTUNE else whole("buffer_size", buffer_size, 0)
         return Dataset(steps.Prefetched(self._stage, ahead)) if ahead else self

@@ -48,7 +48,7 @@ class Stage:
     """`length` counts the elements. It may be infinite, or None where it is unknown."""
 
     length: Any
-    source: "Stage"
+    source: Stage
 
     def walk(self) -> Iterator[Any]:
         """The keys of one pass."""

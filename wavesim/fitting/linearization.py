@@ -88,7 +88,7 @@ class Problem:
             return math.inf
         return norm if math.isfinite(norm) else math.inf
 
-    def at(self, x: np.ndarray) -> "Linearization | None":
+    def at(self, x: np.ndarray) -> Linearization | None:
         """The problem near `x`, or None if the model or its derivative fails there."""
         try:
             return self.linearize(x)
@@ -96,7 +96,7 @@ class Problem:
             self.failure = str(error)
             return None
 
-    def linearize(self, x: np.ndarray) -> "Linearization":
+    def linearize(self, x: np.ndarray) -> Linearization:
         self.evaluations += 1
         if self.loss is None and (fused := self.model.products(x)):
             residuals, products = fused
@@ -147,7 +147,7 @@ class Linearization:
         values = self.singular[1]
         return int(np.sum(values > self.cutoff * values[0]))
 
-    def with_cutoff(self, cutoff: float) -> "Linearization":
+    def with_cutoff(self, cutoff: float) -> Linearization:
         """The same, with directions that are weaker than `cutoff` taken for noise."""
         other = copy.copy(self)
         other.cutoff = cutoff

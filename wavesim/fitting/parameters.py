@@ -38,7 +38,7 @@ class Parameter:
         self.log = bool(log)
         try:
             lower, upper = (None, None) if bounds is None else bounds
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise FitError(f"bounds must be (lower, upper), not {bounds!r:.60}.") from None
         self.lower = self._fitted(-np.inf if lower is None else lower, "The lower bound")
         self.upper = self._fitted(np.inf if upper is None else upper, "The upper bound")

@@ -1,7 +1,5 @@
 """A fit's result in words."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING
 

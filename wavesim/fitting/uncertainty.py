@@ -28,7 +28,7 @@ class Uncertainty(NamedTuple):
     leak: float
     freedom: float
 
-    def mapped(self, matrix: np.ndarray) -> "Uncertainty":
+    def mapped(self, matrix: np.ndarray) -> Uncertainty:
         """The errors of `matrix @ estimates`."""
         return self._replace(
             factor=matrix @ self.factor, loose=matrix @ self.loose, firm=matrix @ self.firm

@@ -25,7 +25,7 @@ from wavesim.rewriting import with_loops
 # Sizes that stand in for open ones. What differs between the two trials is open too.
 _STAND_INS = (720, 1680)
 # While a session or a trial traces a graph, what gives each of its nodes a value.
-reader: ContextVar[Callable[["Node"], Tensor] | None] = ContextVar("wavesim.reader", default=None)
+reader: ContextVar[Callable[[Node], Tensor] | None] = ContextVar("wavesim.reader", default=None)
 
 
 class GraphError(WavesimError, ValueError):
@@ -38,7 +38,7 @@ class Operation:
     `shape` and `dtype` are those of its first result, with None for what is open.
     """
 
-    def __init__(self, name: str, op: str, inputs: Sequence["Operation"]) -> None:
+    def __init__(self, name: str, op: str, inputs: Sequence[Operation]) -> None:
         self.name, self.op, self.inputs = name, op, tuple(inputs)
         self.shape: tuple[int | None, ...] | None = None
         self.dtype: np.dtype | None = None
@@ -52,7 +52,7 @@ class Node(Operand):
     """A result of an operation. It has a `place` among the results, unless it is all of them."""
 
     def __init__(
-        self, graph: "Graph", operation: Operation, place: int | None, trials: Sequence[Any] = ()
+        self, graph: Graph, operation: Operation, place: int | None, trials: Sequence[Any] = ()
     ) -> None:
         self.graph, self.operation, self.place = graph, operation, place
         self.trials = [(x.type, x.weak) for x in trials]
@@ -101,7 +101,7 @@ class Graph:
         self._variables: dict[Variable, Operation] = {}
         self._outer: list[Graph | None] = []
 
-    def __enter__(self) -> "Graph":
+    def __enter__(self) -> Graph:
         if state.trace is not None:
             raise GraphError("A Graph cannot be built inside compiled code.")
         self._outer.append(state.graph)
@@ -111,7 +111,7 @@ class Graph:
     def __exit__(self, *exception: object) -> None:
         state.graph = self._outer.pop()
 
-    def as_default(self) -> "Graph":
+    def as_default(self) -> Graph:
         """This graph, for a `with` block that adds to it."""
         return self
 
@@ -184,7 +184,7 @@ class Graph:
         try:
             with reading(read), Trace() as trace:
                 return call()
-        except (ShapeError, IndexError):
+        except ShapeError, IndexError:
             if not is_open:
                 raise
             raise _OpenShape from None  # The feed's sizes may fit where the stand-ins do not.

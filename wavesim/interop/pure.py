@@ -42,7 +42,9 @@ class Pure:
     def __call__(self, *arrays: Any) -> Sequence[ws.Tensor]:
         given, constants = iter(arrays), iter(self.constants)
         inputs = [ws.asarray(next(given)) if on else next(constants) for on in self.open]
-        inputs = [*map(ws.astype, inputs, [type.dtype for type in self.graph.input_types])]
+        inputs = [
+            *map(ws.astype, inputs, [type.dtype for type in self.graph.input_types], strict=True)
+        ]
         return self.context.copy().run(call, self.graph, inputs)
 
     def _for_inputs(self, mask: Sequence[bool]) -> Mask:
@@ -50,19 +52,19 @@ class Pure:
         marks = iter(mask)
         return tuple(on and bool(next(marks)) for on in self.open)
 
-    def _as(self, graph: Graph) -> "Pure":
+    def _as(self, graph: Graph) -> Pure:
         more = (True,) * (len(graph.inputs) - len(self.open))
         return Pure(graph, self.open + more, self.constants, self.context)
 
-    def vjp(self, given: Sequence[bool], wanted: Sequence[bool]) -> "Pure":
+    def vjp(self, given: Sequence[bool], wanted: Sequence[bool]) -> Pure:
         """From the arguments and the cotangents of the given results, to the wanted gradients."""
         return self._as(vjp_graph(self.graph, tuple(given), self._for_inputs(wanted)))
 
-    def jvp(self, moving: Sequence[bool], wanted: Sequence[bool]) -> "Pure":
+    def jvp(self, moving: Sequence[bool], wanted: Sequence[bool]) -> Pure:
         """From the arguments and the moving ones' tangents, to the results and wanted tangents."""
         return self._as(jvp_graph(self.graph, self._for_inputs(moving), tuple(wanted)))
 
-    def batched(self, mapped: Sequence[bool], size: int) -> "Pure":
+    def batched(self, mapped: Sequence[bool], size: int) -> Pure:
         """For arguments of which the mapped ones, like every result, have a new first axis."""
         return self._as(_batched_graph(self.graph, self._for_inputs(mapped), size))
 

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,7 @@ import wavesim as ws
 from wavesim.errors import DTypeError, ShapeError, WavesimError
 from wavesim.inversion.errors import InversionError
 
-Value: TypeAlias = Any
+type Value = Any
 """A number, an array, a tensor or a `Variable`."""
 
 
@@ -60,7 +60,7 @@ def positive(value: Value, name: str, *, or_zero: bool = False) -> float:
         result = float(value)
     except WavesimError:
         raise
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         result = math.nan
     if not (0 < result < math.inf or (or_zero and result == 0)):
         least = "zero or more" if or_zero else "above zero"

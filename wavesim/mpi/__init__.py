@@ -5,7 +5,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from wavesim.mpi.splits import Split
 from wavesim.ops.transfer import SPLIT
 
 __all__ = ["entered_by_first", "from_rows", "is_on", "largest", "on_first", "rank", "size", "split"]
-T = TypeVar("T")
 
 launch.join()
 
@@ -42,7 +41,7 @@ def is_on() -> bool:
     return settings.current.get().mpi and size() > 1
 
 
-def largest(value: T) -> T:
+def largest[T](value: T) -> T:
     """The largest of the ranks' numbers, by which all can make one decision."""
     if not is_on():
         return value
@@ -50,7 +49,7 @@ def largest(value: T) -> T:
     return max(arrays.ranks().each(value))  # type: ignore[type-var]
 
 
-def on_first(work: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
+def on_first[T](work: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
     """Have rank 0 alone call `work`, as for a file, and give every rank its result or its error.
 
     All ranks must call this. The others wait, and send any split tensor that `work` reads.

@@ -62,7 +62,7 @@ class SplitArray:
     """
 
     __slots__ = ("__weakref__", "dtype", "held", "number", "shape", "split")
-    living: ClassVar[weakref.WeakValueDictionary[int, "SplitArray"]] = weakref.WeakValueDictionary()
+    living: ClassVar[weakref.WeakValueDictionary[int, SplitArray]] = weakref.WeakValueDictionary()
     _numbers = itertools.count()
     served = False  # Whether rank 0 is working alone, and the others wait for its requests.
 

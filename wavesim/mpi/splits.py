@@ -40,7 +40,7 @@ class Split(NamedTuple):
     weight: int
 
     @classmethod
-    def even(cls, shape: Shape, axis: int = 0) -> "Split":
+    def even(cls, shape: Shape, axis: int = 0) -> Split:
         return cls(axis, 0.5 / shape[axis], 1 / shape[axis], math.prod(shape))
 
     def box(self, shape: Shape, rank: int, ranks: int) -> Box:
@@ -56,7 +56,7 @@ class Split(NamedTuple):
         box[self.axis] = min(ends), max(ends)
         return tuple(box)
 
-    def _of_rows(self, start: float, step: float) -> "Split":
+    def _of_rows(self, start: float, step: float) -> Split:
         return self._replace(origin=self.origin + self.step * start, step=self.step * step)
 
 

@@ -51,12 +51,12 @@ class Batches:
         passes = itertools.count() if self._size and len(self._data) else range(1)
         return (batch for _ in passes for batch in passing())
 
-    def expect_an_end(self, remedy: str) -> "Batches":
+    def expect_an_end(self, remedy: str) -> Batches:
         if self._data.cardinality() == math.inf:
             raise TrainingError(f"The dataset repeats for ever. Use {remedy}.")
         return self
 
-    def validation(self, data: Any, split: float) -> "Batches | None":
+    def validation(self, data: Any, split: float) -> Batches | None:
         """The batches to validate on, which with a `split` are taken away from these."""
         if fraction("validation_split", split):
             if self._size is None or data is not None:

@@ -64,7 +64,7 @@ class Conv(Dense):
         strides = self._per_axis("strides", inputs.shape)
         gaps = self._per_axis("dilation_rate", inputs.shape)
         reaches = [(width - 1) * gap for width, gap in zip(window, gaps, strict=True)]
-        margins = map(self._margins, inputs.shape[1:-1], reaches, strides)
+        margins = map(self._margins, inputs.shape[1:-1], reaches, strides, strict=True)
         padded = ws.pad(inputs, [(0, 0), *margins, (0, 0)], mode=self._mode)
         spans = [size - reach for size, reach in zip(padded.shape[1:-1], reaches, strict=True)]
         if min(spans) < 1:

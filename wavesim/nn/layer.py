@@ -34,7 +34,7 @@ class _Context(threading.local):
 
 
 _context = _Context()
-_called: ContextVar[list["Layer"] | None] = ContextVar("wavesim.nn.called", default=None)
+_called: ContextVar[list[Layer] | None] = ContextVar("wavesim.nn.called", default=None)
 
 
 def new_seed() -> int:
@@ -51,7 +51,7 @@ def new_seed() -> int:
 
 
 @contextlib.contextmanager
-def layers_called() -> Iterator[list["Layer"]]:
+def layers_called() -> Iterator[list[Layer]]:
     called: list[Layer] = []
     token = _called.set(called)
     try:
@@ -86,7 +86,7 @@ def _once(build: Callable[..., None]) -> Callable[..., None]:
     """`build`, which runs once, seeds the layers that it makes, and keeps a frozen layer so."""
 
     @functools.wraps(build)
-    def build_once(self: "Layer", *arguments: Any, **options: Any) -> None:
+    def build_once(self: Layer, *arguments: Any, **options: Any) -> None:
         if self.built:
             return
         outer = _context.seeds

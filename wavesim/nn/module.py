@@ -46,7 +46,7 @@ class Module:
     def __init__(self, name: str | None = None) -> None:
         self.name = name or snake_case(type(self).__name__)
 
-    def _parts(self) -> Iterator[tuple[tuple[Any, ...], Any, "Module"]]:
+    def _parts(self) -> Iterator[tuple[tuple[Any, ...], Any, Module]]:
         """Each module, variable and generator once, with its path and the module that holds it."""
         pending: list[tuple[tuple[Any, ...], Any, Module]] = [((), self, self)]
         seen = set()
@@ -73,7 +73,7 @@ class Module:
         return found
 
     @property
-    def submodules(self) -> list["Module"]:
+    def submodules(self) -> list[Module]:
         """The modules inside this one, at any depth."""
         return [item for path, item, _ in self._parts() if path and isinstance(item, Module)]
 

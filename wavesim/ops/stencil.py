@@ -1,7 +1,7 @@
 """The stencil: a sum of shifted copies with fixed weights. Its transpose is again a stencil."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from wavesim.ops.linear import Linear
 from wavesim.ops.movement import zero_padded
 
 Taps = tuple[tuple[Shape, float], ...]  # The offset into the window, and the weight.
-T = TypeVar("T")
 
 
-def weighted_sum(taps: Taps, read: Callable[[Shape], T], combine: Callable[[str, T, Any], T]) -> T:
+def weighted_sum[T](
+    taps: Taps, read: Callable[[Shape], T], combine: Callable[[str, T, Any], T]
+) -> T:
     """Sum the taps with one multiplication for each magnitude of weight.
 
     NumPy and the kernels both go through this, so that they round alike.

@@ -62,7 +62,7 @@ def save_function(
             trial = [*leaves[:place], asarray(leaf), *leaves[place + 1 :]]
             try:
                 traced, leaves = _traced(function, structure, trial), trial
-            except (WavesimError, TypeError):
+            except WavesimError, TypeError:
                 continue
     if not traced.reusable:
         raise TracingError(

@@ -106,7 +106,7 @@ class Column:
             ("missing", wrong[:60]),
         )
 
-    def seconds(self, dates: "Column | None") -> np.ndarray:
+    def seconds(self, dates: Column | None) -> np.ndarray:
         """Seconds since the earliest cell. A clock takes its days from the column `dates`."""
         if self.cells.dtype.kind == "M":
             return (self.cells - np.nanmin(self.cells)) / np.timedelta64(1, "s")

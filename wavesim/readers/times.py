@@ -105,7 +105,7 @@ def iso_timestamps(cells: np.ndarray) -> np.ndarray | None:
         if min(map(len, cells[pd.notna(cells)])) < _SHORTEST_ISO:
             return None
         return pd.to_datetime(cells, format="ISO8601", utc=True).tz_localize(None).to_numpy()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

@@ -43,7 +43,7 @@ def read_workbook(raw: bytes, source: str, sheet: str | int | None, options: Opt
                 io.BytesIO(raw), read_only=True, data_only=True, keep_links=False
             )
             return _first_table(_sheets(book.worksheets, sheet, source), source, options)
-    except (ReadError, MemoryError):
+    except ReadError, MemoryError:
         raise
     except Exception as error:  # zipfile, zlib, the XML parser and openpyxl each have their own
         raise ReadError(

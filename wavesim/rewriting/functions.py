@@ -12,7 +12,7 @@ import sys
 import time
 import types
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +28,6 @@ _LIBRARIES = sys.stdlib_module_names | {
 }
 _STDLIB = os.path.dirname(os.__file__)
 _hooks = types.ModuleType("hooks")
-F = TypeVar("F", bound=Callable[..., Any])
 # What rewritten code calls in place of these functions while it is traced.
 REPLACEMENTS: dict[Any, Callable[..., Any]] = {}
 _STARTED = time.time()
@@ -43,7 +42,7 @@ def is_library(module_name: str | None) -> bool:
     return package in _LIBRARIES and not name.startswith("wavesim.scenarios")
 
 
-def hook(function: F) -> F:
+def hook[F: Callable[..., Any]](function: F) -> F:
     """Let rewritten code call `function` by its name."""
     setattr(_hooks, function.__name__, function)
     return function
@@ -118,7 +117,7 @@ def _file_code(
     try:
         plain = functions(ast.parse(source))
         rewritten = functions(ast.fix_missing_locations(Rewriter().visit(ast.parse(source))))
-    except (SyntaxError, RecursionError):
+    except SyntaxError, RecursionError:
         return {}
     return {
         key: list(zip(codes, rewritten[key], strict=True))

@@ -108,11 +108,7 @@ class _Converter:
     def _nested(self, title: str, body: Block, names: set[str], *given: str) -> ast.stmt:
         kinds = ((ast.Nonlocal, names - self._shared), (ast.Global, names & self._shared))
         declarations = [kind(sorted(some)) for kind, some in kinds if some]
-        function = ast.FunctionDef(
-            title, parameters(*given), [*declarations, *body, ast.Pass()], []
-        )
-        function.type_params = []  # type: ignore[attr-defined]
-        return function
+        return ast.FunctionDef(title, parameters(*given), [*declarations, *body, ast.Pass()])
 
     def _guarded(self, statements: Block, names: set[str], depth: int) -> Converted:
         if not statements:

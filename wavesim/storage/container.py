@@ -4,8 +4,6 @@ A file is one flat group of datasets of numbers. Attributes that start with `wav
 kind of file it is.
 """
 
-from __future__ import annotations
-
 import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal

@@ -1,7 +1,5 @@
 """What a file of frames holds, and where."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """Reading a file of frames, a frame at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self

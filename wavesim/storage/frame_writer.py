@@ -5,8 +5,6 @@ each one. No metadata changes during the run, so a killed process leaves a file 
 says how much of it is real.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -143,7 +141,7 @@ class FrameWriter:
                 if (complete and error is None) or self._loses_nothing():
                     move_into_place(self.path, self._target)
                     self.path = self._target
-        except (OSError, RuntimeError):
+        except OSError, RuntimeError:
             if error is None:  # otherwise the first error is the one to report
                 raise
         if error is not None:

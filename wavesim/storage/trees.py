@@ -4,8 +4,6 @@ The nesting and the plain Python values are one JSON text, and each array is a d
 text names. Loading builds only the types listed here, so a file cannot run code.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping

@@ -2,7 +2,7 @@
 
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from wavesim.arrays.conversion import asarray, with_weakness
 from wavesim.control.loop import COUNT, loop
@@ -16,11 +16,10 @@ from wavesim.ops.elementwise import convert
 from wavesim.ops.linear import zeros
 from wavesim.tracing.snapshot import Snapshot
 
-T = TypeVar("T")
 _MOST_RETRACES = 16
 
 
-def without_side_effects(
+def without_side_effects[T](
     record: Callable[[], tuple[T, Trace]],
     roots: Mapping[str, Any],
     ignored: Iterable[types.CellType] = (),

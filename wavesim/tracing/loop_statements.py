@@ -51,7 +51,7 @@ def for_(items: Any, body: Block, holder: Block, jumps: bool) -> None:
         try:
             loop.compiled(len(rows), lambda row: body(apply(GATHER, rows, row)))
             return
-        except (TracingError, CarryMismatch, NameError):
+        except TracingError, CarryMismatch, NameError:
             pass  # Unrolled, it may append to lists and change shapes.
     for item in items:
         loop.once(functools.partial(body, item))
@@ -97,7 +97,7 @@ class _Loop:
             return
         try:
             self.compiled(count, lambda number: self._body(item(number)))
-        except (CarryMismatch, NameError):
+        except CarryMismatch, NameError:
             if not isinstance(count, int):
                 raise
             # Shapes often settle after one trip, as when a sum of arrays starts from 0.0.

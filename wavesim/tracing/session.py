@@ -26,7 +26,7 @@ class Session:
         self.graph = graph
         self._traces: dict[Any, Traced] | None = {}
 
-    def __enter__(self) -> "Session":
+    def __enter__(self) -> Session:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -30,7 +30,7 @@ def _items(container: Any) -> tuple[Any, ...]:
 def _still_holds(container: Any, items: tuple[Any, ...]) -> bool:
     now = _items(container)
     return len(now) == len(items) and (
-        all(map(operator.is_, now, items)) or all(map(same, now, items))
+        all(map(operator.is_, now, items, strict=False)) or all(map(same, now, items, strict=False))
     )
 
 
@@ -53,7 +53,7 @@ class _SavedArray:
         if self.bytes is None:
             return np.array_equal(_bits(now), _bits(then))
         if now.dtype.hasobject:
-            return all(map(same, now.flat, then.flat))
+            return all(map(same, now.flat, then.flat, strict=False))
         return now.tobytes() == self.bytes
 
 
@@ -74,7 +74,7 @@ REPLACEMENTS[np.random.default_rng] = _seeded_only
 
 
 def _random_states(generators: Iterable[Any]) -> list[Any]:
-    states = [np.random.get_state(), random.getstate()]
+    states: list[Any] = [np.random.get_state(), random.getstate()]
     for generator in generators:
         if isinstance(generator, np.random.Generator):
             states.append(generator.bit_generator.state)

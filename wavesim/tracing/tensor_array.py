@@ -40,7 +40,7 @@ class TensorArray:
         """The number of rows."""
         return self._size
 
-    def write(self, index: ArrayLike, value: ArrayLike) -> "TensorArray":
+    def write(self, index: ArrayLike, value: ArrayLike) -> TensorArray:
         """Set a row, and return this array."""
         row = asarray(value, self._dtype)
         if self._shape not in (None, row.shape):

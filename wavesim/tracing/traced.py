@@ -152,7 +152,7 @@ def _classes(structure: tree.Structure | None) -> list[Any]:
 
 def _refuse_changed_arguments(call: Any, leaves: Sequence[Any], structure: tree.Structure) -> None:
     now, now_structure = tree.flatten(call)
-    if now_structure != structure or not all(map(same, now, leaves)):
+    if now_structure != structure or not all(map(same, now, leaves, strict=False)):
         paths = zip(tree.paths(structure), now, leaves, strict=False)
         changed = [path[3:] for path, new, old in paths if not same(new, old)]
         raise TracingError(
