@@ -4,17 +4,15 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import wavesim as ws
+from wavesim.storage import PathLike
 
 from .setups import ChangedSetupError
 from .spectrum import Spectrum
 from .timeline import Timeline
 from .values import POSITIVE, State, number, whole_number
-
-if TYPE_CHECKING:
-    from wavesim.storage import PathLike
 
 _KIND, _VERSION = "simulation checkpoint", 1
 _SHORTEST_PAUSE = 1.0  # s

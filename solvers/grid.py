@@ -25,8 +25,8 @@ class Grid(Mesh):
 
     `order` (2, 4, 6 or 8) is the operators' order of accuracy. `boundary` is one condition or a
     dict by face ("x-"), axis ("x") or "default", and is `Neumann(0.0)` where not given.
-    `obstacles` is True in solid cells, whose walls obey `obstacle_boundary`. With
-    `device="cuda"`, its fields and simulations are on the GPU.
+    `obstacles`, an array or a function of the coordinates, is True in solid cells, whose walls
+    obey `obstacle_boundary`. With `device="cuda"`, its fields and simulations are on the GPU.
 
     Each operator takes `boundary=` for a field with conditions of its own, and `t=` for boundary
     values that vary in time. Inside a simulation it knows the time already.

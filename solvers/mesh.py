@@ -231,7 +231,7 @@ class Mesh:
             )
 
     def _read_obstacles(self, obstacles: Value) -> np.ndarray:
-        mask = np.array(obstacles)
+        mask = np.array(obstacles(*self.coordinates) if callable(obstacles) else obstacles)
         if mask.shape != self.shape:
             raise ShapeError(f"obstacles has shape {mask.shape}, but the grid's is {self.shape}.")
         if not np.isin(mask, (0, 1)).all():

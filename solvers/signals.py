@@ -2,6 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -10,6 +13,19 @@ from wavesim.errors import ShapeError
 
 from .errors import SetupError
 from .values import FINITE, POSITIVE, Value, as_tensor, checked, choose, keep, require
+
+_STEPS_PER_FEATURE, _STEPS_BETWEEN_JUMPS = 8, 60
+_heard: ContextVar[list[Signal] | None] = ContextVar("signals", default=None)
+
+
+@contextmanager
+def listening() -> Iterator[list[Signal]]:
+    """A block that lists the signals that are called in it."""
+    token = _heard.set(heard := list[Signal]())
+    try:
+        yield heard
+    finally:
+        _heard.reset(token)
 
 
 class Signal(ABC):
@@ -22,6 +38,16 @@ class Signal(ABC):
     def highest_frequency(self) -> float | None:
         """The frequency above which the signal holds little, if that is known."""
         return None
+
+    def longest_step(self) -> float:
+        """The longest step that follows the signal well."""
+        frequency = self.highest_frequency()
+        return 1 / (_STEPS_PER_FEATURE * frequency) if frequency else math.inf
+
+    def _times(self, t: Value) -> ws.Tensor:
+        if (heard := _heard.get()) is not None:
+            heard.append(self)
+        return as_tensor(t, np.float64)
 
 
 class _Pulse(Signal):
@@ -49,7 +75,7 @@ class _Pulse(Signal):
         return f"{type(self).__name__}(frequency={self.frequency!r}, delay={self.delay!r})"
 
     def __call__(self, t: Value) -> ws.Tensor:
-        t = as_tensor(t, np.float64)
+        t = self._times(t)
         t = t.reshape(t.shape + (1,) * self._ndim)
         frequency = as_tensor(self.frequency, np.float64)
         if self.delay is None:
@@ -123,7 +149,12 @@ class Tabulated(Signal):
                 f"{times.shape} and values has shape {values.shape}."
             )
         checked(times, "A table's times")
-        checked(values, "A table's values")
+        try:
+            checked(values, "A table's values")
+        except SetupError as error:
+            raise SetupError(
+                f"{error} Leave out the rows with gaps, as np.isfinite finds them."
+            ) from None
         gaps = times[1:] - times[:-1]
         message = "A table's times must increase, but do not after row {}."
         require(times, ws.all(gaps > 0), message, ws.argmin(gaps), error=SetupError)
@@ -132,7 +163,7 @@ class Tabulated(Signal):
         return f"Tabulated({len(self.times)} rows)"
 
     def __call__(self, t: Value) -> ws.Tensor:
-        t = as_tensor(t, np.float64)
+        t = self._times(t)
         times, values = as_tensor(self.times, np.float64), as_tensor(self.values, np.float64)
         per_value = t.shape + (1,) * (values.ndim - 1)
         row = ws.clip(ws.searchsorted(times, t, side="right") - 1, 0, len(times) - 2)
@@ -145,6 +176,26 @@ class Tabulated(Signal):
         if self.outside == "zero":
             result = ws.where((share < 0) | (share > 1), 0.0, result)
         return result
+
+    def longest_step(self) -> float:
+        """A share of the shortest time in which the values go most of their range and back."""
+        times, values = (ws.peek(as_tensor(x, np.float64)) for x in (self.times, self.values))
+        if times is None or values is None:
+            return math.inf
+        values = values.reshape(len(times), -1)
+        if self.outside == "zero":
+            times = np.pad(times, 1, mode="edge")
+            values = np.pad(values, ((1, 1), (0, 0)))
+        if not (spread := np.ptp(values, axis=0).max(initial=0)):
+            return math.inf
+        # The distance travelled from each row on.
+        path = np.cumsum(np.abs(np.diff(values, axis=0, prepend=values[:1])).max(axis=1))
+        ends = np.searchsorted(path, path[:-1] + 1.5 * spread)
+        jumps = self.interpolation == "previous"
+        starts, ends = np.flatnonzero(ends < len(path)) + jumps, ends[ends < len(path)]
+        spans = times[ends] - times[starts]
+        shortest = spans[spans > 0].min(initial=times[-1] - times[0])
+        return float(shortest) / (_STEPS_BETWEEN_JUMPS if jumps else _STEPS_PER_FEATURE)
 
     def highest_frequency(self) -> float | None:
         times, values = (ws.peek(as_tensor(x, np.float64)) for x in (self.times, self.values))

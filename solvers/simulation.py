@@ -1,5 +1,6 @@
 """An equation, a method and a step, ready to run."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ from .records import BaseRecord
 from .restarts import Restart
 from .running import Result, Run
 from .setups import ChangedSetupError, Setup, changes
+from .signals import listening
 from .snapshots import Snapshots
 from .spectrum import Spectrum
 from .timeline import Timeline
@@ -99,7 +101,7 @@ class Simulation:
             raise SetupError(f"{type(self._integrator).__name__} has no fixed step. Pass dt.")
         start, state = self._begin(initial) if self._equation.needs_state else (0.0, {})
         spectrum = self._equation.spectrum(start, state)
-        return stability.choose_step(self._equation, self._integrator, spectrum)
+        return self._chosen_step(spectrum, state)
 
     def run(
         self,
@@ -170,6 +172,7 @@ class Simulation:
         spectrum = None
         if self._integrator.adaptive:
             dt = self._dt or self._adaptive_interval(start, until, job.has_files)
+            dt = self._dt or min(dt, self._step_for_signals(dt, None, state))
         else:
             if self._check or not self._dt:
                 spectrum = self._equation.spectrum(start, state)
@@ -212,11 +215,25 @@ class Simulation:
     ) -> tuple[float, State]:
         if self._dt is None:
             assert spectrum is not None
-            return stability.choose_step(self._equation, self._integrator, spectrum), state
+            return self._chosen_step(spectrum, state), state
         if self._check and spectrum is not None:
             steps = count(self._dt)
             state = stability.check_step(state, self._dt, self._integrator, spectrum, steps)
         return self._dt, state
+
+    def _chosen_step(self, spectrum: Spectrum, state: State) -> float:
+        dt = stability.choose_step(self._equation, self._integrator, spectrum)
+        return min(dt, self._step_for_signals(dt, spectrum, state))
+
+    def _step_for_signals(self, dt: float, spectrum: Spectrum | None, state: State) -> float:
+        """The longest step that passes over no pulse of the signals that drive the equation."""
+        if not self._equation.follows_signals:
+            return math.inf
+        state = state or self._equation.initial_state(None)
+        system = self._equation.system(dt, spectrum, state)
+        with listening() as heard:
+            ws.storage.has_state(system.rates, 0.0, state)
+        return min((signal.longest_step() for signal in set(heard)), default=math.inf)
 
     def _adaptive_interval(self, start: float, until: float | None, has_files: bool) -> float:
         counts_steps = any(entry.times is None for entry in self._record.values())

@@ -4,20 +4,18 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 import wavesim as ws
+from wavesim.storage import FrameWriter, PathLike, SavedFrames
 
 from .boundaries import AXES
 from .checkpoints import Saved
 from .errors import SetupError
 from .running import Run
 from .values import State, choose, whole_number
-
-if TYPE_CHECKING:
-    from wavesim.storage import FrameWriter, PathLike, SavedFrames
 
 _FACES = "{}_face"
 
@@ -84,6 +82,8 @@ class Film:
         self._writer: FrameWriter | None = None  # under MPI, on rank 0 alone
         fields = {name: (x.shape, x.dtype) for name, x in self._cropped(initial).items()}
         attributes = {**run.setup().parameters(), "every": self.every, **output.attributes}
+        if equation.grid is not None and equation.grid.obstacles is not None:
+            attributes.setdefault("obstacles", equation.grid.obstacles.view(np.uint8))
         ws.mpi.on_first(lambda: self._prepare(fields, attributes, mark, resumed))
         self._due = range(0)
 

@@ -10,11 +10,12 @@ import wavesim as ws
 
 from .equations.base import BaseEquation
 from .errors import AccuracyWarning, SetupError, StabilityError
-from .integrators import Integrator
+from .integrators import Integrator, RungeKutta
 from .spectrum import DECAYING, OSCILLATING, Spectrum
 from .values import Value, require
 
 _LONG_RUN = 1e6  # steps: a chosen step must not depend on the length of the run
+_WAVE_MARGIN = 0.25
 _USELESS_REACH = 0.01
 _ROUNDING = 1e-6
 
@@ -43,7 +44,14 @@ def choose_step(equation: BaseEquation, integrator: Integrator, spectrum: Spectr
     preferred = min(integrator.preferred_reach(z, _LONG_RUN) for z in outline)
     if preferred < _USELESS_REACH:
         raise StabilityError(_amplifies_waves(integrator))
-    return equation.margin * preferred / radius
+    # Near their limit, Runge-Kutta methods damp a wave by percents in each period.
+    damps_waves = isinstance(integrator, RungeKutta) and all(z.real > -0.1 for z in outline)
+    margin = (
+        min(equation.margin, _WAVE_MARGIN)
+        if spectrum.estimated and damps_waves
+        else equation.margin
+    )
+    return margin * preferred / radius
 
 
 def check_step(

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import wavesim as ws
-from wavesim.errors import WavesimError
+from wavesim.errors import DTypeError, WavesimError
 
 from .errors import SetupError
 
@@ -48,7 +48,13 @@ def as_tensor(value: Value, dtype: Any) -> ws.Tensor:
     """Convert a number, an array or nested lists of tensors, keeping their gradients."""
     if _holds_tensors(value):
         return ws.stack([as_tensor(item, dtype) for item in value])
-    return ws.astype(ws.asarray(value), dtype)
+    tensor = ws.asarray(value)
+    if tensor.dtype.kind == "c":
+        raise DTypeError(
+            "A simulation's fields, rates and coefficients are real, but one is complex. Give the "
+            'real and the imaginary part a field each, as in {"re": psi.real, "im": psi.imag}.'
+        )
+    return ws.astype(tensor, dtype)
 
 
 def _holds_tensors(value: Value) -> bool:

@@ -33,6 +33,7 @@ class BaseEquation(ABC):
         integrator: The method that a `Simulation` uses unless told otherwise.
         needs_state: Whether `spectrum` depends on the state.
         watch_limit: Whether to keep checking the stable step as the run goes.
+        follows_signals: Whether a stable step could pass over a pulse of a signal.
         margin: The share of the stable step that is taken when `dt` is left out.
         way_out: What to pass when the step cannot be chosen.
     """
@@ -42,6 +43,7 @@ class BaseEquation(ABC):
     integrator: Integrator = RK4()
     needs_state = False
     watch_limit = False
+    follows_signals = False
     margin = 0.9
     way_out = "Pass dt."
 

@@ -34,7 +34,7 @@ class Equation(BaseEquation):
     to their shape with `grid.extend`.
     """
 
-    needs_state = True
+    needs_state = follows_signals = True
 
     def __init__(
         self,
@@ -118,10 +118,10 @@ class Equation(BaseEquation):
             given = self.rates(t, dict(state))
         except ShapeError as error:
             if self.grid is not None and self.grid.full_shape != self.grid.shape:
-                error.add_note(
-                    f"With their sponge the fields have shape {self.grid.full_shape}. "
+                raise ShapeError(
+                    f"{error} With their sponge the fields have shape {self.grid.full_shape}. "
                     "Bring a coefficient to that shape with grid.extend(coefficient)."
-                )
+                ) from error
             raise
         except KeyError as error:
             error.add_note(f"The initial state has the fields {list(state)}.")

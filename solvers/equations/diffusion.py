@@ -27,6 +27,7 @@ class Diffusion(BaseEquation):
 
     grid: Grid
     fields = ("u",)
+    follows_signals = True
     integrator = Heun()
 
     def __init__(

@@ -81,7 +81,10 @@ class WaveEquation(BaseEquation):
         if self.max_speed is None:
             return speed
         top = ws.max(ws.stop_gradient(speed))
-        message = f"The speed reaches {{:g}}, above max_speed={self.max_speed:g}. Raise max_speed."
+        message = (
+            f"The speed reaches {{:.8g}}, above max_speed={self.max_speed:g}. Raise max_speed, "
+            "or bound a speed that is being fitted."
+        )
         return require(speed, top <= self.max_speed, message, top, error=SetupError)
 
     def spectrum(self, t: Value, state: State) -> Spectrum:

@@ -4,6 +4,7 @@ from typing import Any
 
 from wavesim import tree
 from wavesim.arrays.conversion import asarray, real_only
+from wavesim.autodiff.gain import gain_for, without_gain
 from wavesim.autodiff.reverse import Recorder
 from wavesim.autodiff.transforms import completed, conjugated, differentiable, matching
 from wavesim.core.dispatch import state
@@ -103,10 +104,14 @@ class GradientTape:
             raise ValueError(f'unconnected must be "error" or "zero", not {unconnected!r}.')
         leaves, target_structure = tree.flatten(target)
         targets = [*map(asarray, leaves)]
+        gain = None
         if output_gradients is None:
             seeds: Any = [
                 broadcast(scalar(1, real_only(y, "A gradient").dtype), y.shape) for y in targets
             ]
+            if len(targets) == 1 and not targets[0].shape and targets[0].dtype.kind == "f":
+                gain = gain_for(targets[0])
+                seeds = seeds if gain is None else [gain]
         else:
             given = matching(target_structure, output_gradients, targets, "output gradient")
             seeds = conjugated(given)
@@ -119,7 +124,7 @@ class GradientTape:
             tensors = [first[x] if x in first else self._recorded(x, name) for x, name in named]
         if spends:
             self.__exit__()
-        gradients = conjugated(self._recorder.backward(targets, seeds, tensors))
+        gradients = conjugated(without_gain(self._recorder.backward(targets, seeds, tensors), gain))
         if unconnected == "error" and type(None) in map(type, gradients):
             missing = [
                 name for name, g in zip(_names(sources), gradients, strict=True) if g is None

@@ -9,6 +9,7 @@ from wavesim import tree
 from wavesim.arrays.conversion import asarray, with_weakness
 from wavesim.arrays.maths import conj
 from wavesim.autodiff.flat import pull_back, push_forward
+from wavesim.autodiff.gain import gain_for, without_gain
 from wavesim.core.deferring import deferrable
 from wavesim.core.op import Derivatives
 from wavesim.core.tensor import Tensor
@@ -157,10 +158,13 @@ def value_and_grad(
                 f"A gradient needs one real float, but the function returned {found}. "
                 "Reduce it with ws.sum, pass has_aux=True for extra results, or use ws.vjp."
             )
-        gradients = pullback(scalar(1, value.dtype))
-        return (value, *aux) if aux else value, gradients[0] if isinstance(
-            argnums, int
-        ) else gradients
+        gain = gain_for(value)
+        gradients = pullback(scalar(1, value.dtype) if gain is None else gain)
+        if gain is not None:
+            leaves, structure = tree.flatten(gradients)
+            gradients = tree.unflatten(structure, completed(without_gain(leaves, gain), leaves))
+        slopes = gradients[0] if isinstance(argnums, int) else gradients
+        return (value, *aux) if aux else value, slopes
 
     return deferrable(evaluate)
 

@@ -132,9 +132,10 @@ def concrete(
     if trace is None or not recipe.complete:
         raise TracingError(
             f"{use} needs the value of a tensor ({tensor.type}) that is known only when the "
-            "compiled code runs. Use wavesim's functions in place of NumPy's and math's, loop with "
-            "ws.range, or pass the value as a Python number. In a generator, a comprehension's "
-            "filter or code with no source, choose with ws.where, ws.cond or ws.while_loop."
+            "compiled code runs. Use wavesim's functions in place of NumPy's and math's, index "
+            "ws.asarray(array) in place of an array, loop with ws.range, or pass the value as a "
+            "Python number. In a generator, a comprehension's filter or code with no source, "
+            "choose with ws.where, ws.cond or ws.while_loop."
         )
     result = convert(recipe.run(trace.root.floats))
     if recipe.floats:

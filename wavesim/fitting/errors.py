@@ -1,9 +1,9 @@
 """What a fit raises, and what it takes for a failed trial."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
+from wavesim.core.signatures import signature_of
 from wavesim.errors import WavesimError
 
 
@@ -21,7 +21,7 @@ def check_call(function: Callable[..., Any], names: list[str]) -> None:
     if not callable(function):
         raise FitError(f"Pass the function itself, not a {type(function).__name__}.")
     try:
-        signature = inspect.signature(function, follow_wrapped=False)
+        signature = signature_of(function, follow_wrapped=False)
     except ValueError:  # Some built-in functions have none.
         return
     try:

@@ -15,6 +15,7 @@ from wavesim.fitting.linearization import Problem
 from wavesim.fitting.losses import robust_loss
 from wavesim.fitting.minimizing import checked_tolerance, method_name, outcome
 from wavesim.fitting.models import Model
+from wavesim.fitting.networks import Networks, noise_of
 from wavesim.fitting.result import FitResult, Solution
 from wavesim.fitting.solving import Solver
 from wavesim.fitting.space import Space
@@ -66,7 +67,8 @@ def fit(
     Args:
         residuals: Takes the parameters by keyword, and returns model minus data: an array, or a
             dict, list or tuple of arrays for several experiments. It is traced once.
-        parameters: A start for each name: a number, an array or a `Parameter`.
+        parameters: A start for each name: a number, an array or a `Parameter`. A network from
+            `ws.nn` is fitted too, and is left with its fitted weights.
         observed: The data, in the same shapes, for a function that returns the model alone. NaN
             marks a gap.
         weights: Factors on the residuals, such as 1 / sigma. Only their ratios matter. Zero leaves
@@ -82,7 +84,8 @@ def fit(
         tolerance: How near the minimum to stop, as a share of each value or of its error.
         callback: As in `minimize`, and so are `progress` and `checkpoint`.
     """
-    space = Space(parameters)
+    networks = Networks(parameters)
+    space = Space(networks.starts)
     check_call(residuals, list(parameters))
     name, robust = method_name(method, "trust-region", "lbfgs"), robust_loss(loss)
     if space.size > _MOST_PARAMETERS:
@@ -96,14 +99,12 @@ def fit(
         raise FitError(f"threshold={threshold!r} needs a robust loss, and a number above zero.")
     descends = name != "trust-region"
     with np.errstate(all="ignore"):
-        model = make_model(
-            residuals,
-            space,
-            space.start,
-            observed=observed,
-            weights=weights,
-            derivatives=derivatives,
-        )
+        function = networks.of_vectors(residuals)
+        given = {"observed": observed, "weights": weights, "derivatives": derivatives}
+        model = make_model(function, space, space.start, **given)
+        if networks.found:
+            noise = noise_of(model.data, model.residuals(space.start), time_axis or 0)
+            model = make_model(networks.with_prior(function, noise), space, space.start, **given)
         _check_size(model)
         check_time_axis(time_axis, model.data)
         problem = Problem(model, robust)
@@ -135,6 +136,7 @@ def fit(
             )
             here, doubt = solver.solve()
         solution = Solution(space, here.x, estimate(problem, here, time_axis))
+    networks.assign(space.values(here.x))
     reached = here.x if doubt else here.target
     return FitResult(
         converged=not doubt,
@@ -150,5 +152,6 @@ def fit(
         _rounding=here.rounding,
         _robust=(loss, problem.threshold) if robust else None,
         _data=model.data,
+        _networks=networks,
         _curve=functools.cache(lambda: solution.propagate(model.unweighted())),
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from wavesim.fitting.errors import FitError
 
-_MEDIAN_TO_SIGMA = 1.482602218505602
+MEDIAN_TO_SIGMA = 1.482602218505602
 
 
 class Loss(NamedTuple):
@@ -27,7 +27,7 @@ class Loss(NamedTuple):
 
     def threshold(self, residuals: np.ndarray) -> float:
         """Where the loss should leave the square, judged by the median residual."""
-        return self.tuning * _MEDIAN_TO_SIGMA * float(np.median(np.abs(residuals)))
+        return self.tuning * MEDIAN_TO_SIGMA * float(np.median(np.abs(residuals)))
 
 
 _LOSSES = {

@@ -14,6 +14,7 @@ from wavesim.fitting.descent import Descent
 from wavesim.fitting.errors import FitError, check_call
 from wavesim.fitting.journal import Journal, Progress
 from wavesim.fitting.lbfgs import LBFGS
+from wavesim.fitting.networks import Networks
 from wavesim.fitting.objective import Objective, Point
 from wavesim.fitting.space import Space, Values, precision_of
 from wavesim.optimizers import Optimizer
@@ -129,7 +130,7 @@ def minimize(
     Args:
         loss: Takes the parameters by keyword, as tensors. It is differentiated as it is, so that
             `ws.map` can give each thread a shot. Wrap plain array code in `ws.function`.
-        parameters: A start for each name: a number, an array or a `Parameter`.
+        parameters: A start for each name: a number, an array, a `Parameter` or a network.
         iterations: The most steps, with those before a checkpoint. The default is 1000.
         method: "lbfgs", the default, or an optimiser, whose learning rate is then the share of
             their size by which the first step moves the parameters.
@@ -139,13 +140,14 @@ def minimize(
         progress: Whether to show a bar. By default a slow search does, in a terminal or notebook.
         checkpoint: A file to save to as the search goes, and to go on from if it exists.
     """
-    space = Space(parameters)
+    networks = Networks(parameters)
+    space = Space(networks.starts)
     check_call(loss, list(parameters))
     name, held = method_name(method, "lbfgs"), space.held()
     checked_tolerance(tolerance)
 
     def scalar(values: dict[str, ws.Tensor]) -> ws.Tensor:
-        result = with_loops(loss)(**values, **held)
+        result = with_loops(networks.of_vectors(loss))(**values, **held)
         if result is None or ws.tree.flatten(result)[1].kind or ws.asarray(result).shape:
             found = getattr(result, "type", result)
             raise ShapeError(
@@ -176,6 +178,9 @@ def minimize(
             )
         best = descend(objective, method, journal, tolerance, journal.saved or space.start)
         doubt = journal.halt or objective.doubt(best, tolerance or 0.0)
+    if journal.halt and objective.failure:
+        doubt += f". Some trials failed, which bounds would avoid: {objective.failure.rstrip('.')}"
+    networks.assign(space.values(best.x))
     return MinimizeResult(
         values=space.values(best.x),
         loss=best.loss,

@@ -1,7 +1,7 @@
 """From what a function returns to weighted residuals: data, weights and gaps."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,13 @@ def difference(predicted: Any, observed: Any) -> ws.Tensor:
     predicted, observed = ws.asarray(predicted), ws.asarray(observed)
     check_shapes(predicted.shape, observed.shape)
     return ws.where(ws.isnan(observed), 0, predicted - observed)
+
+
+class Penalised(NamedTuple):
+    """A function's `outputs`, and residuals of our own that users do not see among them."""
+
+    outputs: Any
+    penalty: Any
 
 
 class Part:
@@ -98,10 +105,15 @@ class Part:
         return output if self.used is None else ws.where(self.used, output, 0.0)
 
 
+def _apart(outputs: Any) -> tuple[Any, list[Any]]:
+    return (outputs.outputs, [outputs.penalty]) if isinstance(outputs, Penalised) else (outputs, [])
+
+
 class Observations:
     """All the arrays of residuals, which lie end to end in one vector with zeros in the gaps."""
 
     def __init__(self, outputs: Any, observed: Any = None, weights: Any = None) -> None:
+        outputs, penalties = _apart(outputs)
         leaves, self.structure = ws.tree.flatten(outputs)
         names = ws.tree.paths(self.structure)
         rows = zip(
@@ -111,7 +123,8 @@ class Observations:
             self.for_each(weights, "weights"),
             strict=True,
         )
-        self.parts = [Part(*row) for row in rows]
+        self.shown = [Part(*row) for row in rows]
+        self.parts = self.shown + [Part(" of the prior", x, None, None) for x in penalties]
         self.size = sum(part.size for part in self.parts)
         self.count = sum(part.count for part in self.parts)
 
@@ -139,7 +152,8 @@ class Observations:
         return visit(self.structure, given)
 
     def residuals(self, outputs: Any) -> list[ws.Tensor]:
-        leaves = ws.tree.flatten_like(self.structure, outputs, "The function's result")
+        outputs, penalties = _apart(outputs)
+        leaves = ws.tree.flatten_like(self.structure, outputs, "The function's result") + penalties
         return [part.residuals(leaf) for part, leaf in zip(self.parts, leaves, strict=True)]
 
     def split(self, vector: np.ndarray) -> list[np.ndarray]:
@@ -153,12 +167,16 @@ class Observations:
     def tree(self, vector: np.ndarray) -> Any:
         """`vector` in the containers and shapes of the residuals."""
         arrays = [array.copy() if array.ndim else array.item() for array in self.split(vector)]
-        return ws.tree.unflatten(self.structure, arrays)
+        return ws.tree.unflatten(self.structure, arrays[: len(self.shown)])
 
     def used(self) -> np.ndarray:
         """Which items of the vector count."""
         masks = [np.ones(p.size, bool) if p.used is None else p.used.ravel() for p in self.parts]
         return np.concatenate(masks)
+
+    def measured(self) -> np.ndarray:
+        """Which items of the vector count, and are the user's own."""
+        return self.used() & (np.arange(self.size) < sum(part.size for part in self.shown))
 
     def place(self, index: int) -> str:
         """Where an item of the vector is, such as `['a'][3, 0]`."""

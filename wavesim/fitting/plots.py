@@ -16,16 +16,29 @@ from wavesim.fitting.result import FitResult
 
 _SIZE = (11.0, 6.0)
 _MOST_SERIES, _MOST_POINTS = 10, 5000
+_SHOWN = 8  # Robust thresholds; an outlier beyond would flatten the other residuals.
 _TEXT: dict[str, Any] = {"parse_math": False}
+
+
+def _positions(result: FitResult, x: Any) -> list[Any]:
+    """`x` for each array. One that it leaves out, or that a shared `x` does not suit, has None."""
+    data, axis = result._data, result.time_axis or 0
+    if isinstance(x, dict) and set(x) <= set(data.structure.keys):
+        return data.for_each(dict.fromkeys(data.structure.keys) | x, "x")
+    each = data.for_each(x, "x")
+    if any(given is not x for given in each):
+        return each
+    lengths = [part.series(np.empty(part.shape), axis).shape[:1] for part in data.shown]
+    return [x if np.shape(x) == n else None for n in lengths] if np.shape(x) in lengths else each
 
 
 def _series(result: FitResult, x: Any, observed: Any, level: float) -> list[dict[str, Any]]:
     """The arrays to draw for each series, in order of position."""
     data, axis, found = result._data, result.time_axis or 0, []
     edges = map(ws.tree.leaves, (result.residuals, result.fitted, *result.band(level)))
-    given = data.for_each(x, "x"), data.for_each(observed, "observed")
+    given = _positions(result, x), data.for_each(observed, "observed")
     for part, positions, measured, residuals, *curves in zip(
-        data.parts, *given, *edges, strict=True
+        data.shown, *given, *edges, strict=True
     ):
         arrays = {"residuals": residuals}
         if part.observed is not None:
@@ -77,7 +90,12 @@ def draw(
         axes["residuals"].set_xlabel(default if xlabel is None else xlabel, **_TEXT)
         weighted = any(part.weights is not None for part in result._data.parts)
         axes["residuals"].set_ylabel("weighted residual" if weighted else "residual")
-        residuals = result._residuals[result._data.used()]
+        residuals = result._residuals[result._data.measured()]
+        if result._robust is not None and np.abs(residuals).max() > (
+            reach := _SHOWN * result._robust[1]
+        ):
+            residuals = residuals[np.abs(residuals) <= reach]
+            axes["residuals"].set_ylim(-reach, reach)
         axes["spread"].hist(residuals, bins=30, orientation="horizontal", color="0.6")
         axes["spread"].set_xlabel("count")
         axes["loss"].plot(result.history, ".-", color="black")

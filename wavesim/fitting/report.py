@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 _STRONG, _INSEPARABLE = 0.5, 0.999  # Correlations.
 _MOST_ROWS, _MOST_PAIRS, _MOST_NAMES = 40, 10, 6
+_ENOUGH = 50  # Residuals, of which chance would hardly make one half of the loss.
 _ROUNDINGS = 1e3  # Residuals within so many roundings of zero have no pattern worth a warning.
 
 
@@ -27,9 +28,18 @@ def _listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
+def _correlations(result: FitResult) -> np.ndarray:
+    """Their strengths, but for those of networks' weights, which mean nothing one by one."""
+    strengths = np.nan_to_num(np.abs(result.correlation))
+    for block in result._solution.space.moving:
+        if block.name in result._networks.found:
+            strengths[block.part], strengths[:, block.part] = 0, 0
+    return strengths
+
+
 def _pairs(result: FitResult, least: float) -> list[tuple[int, int]]:
     """The pairs of values whose correlation is at least so strong, strongest first."""
-    strengths = np.triu(np.nan_to_num(np.abs(result.correlation)), 1)
+    strengths = np.triu(_correlations(result), 1)
     rows, columns = np.nonzero(strengths >= least)
     order = np.argsort(-strengths[rows, columns], kind="stable")
     return list(zip(rows[order].tolist(), columns[order].tolist(), strict=True))
@@ -60,7 +70,7 @@ def _ambiguities(result: FitResult) -> list[str]:
             )
     if alone:
         found.append(f"Unidentifiable, with no effect on the residuals: {_listed(alone)}.")
-    close = np.nan_to_num(np.abs(result.correlation)) >= _INSEPARABLE
+    close = _correlations(result) >= _INSEPARABLE
     np.fill_diagonal(close, False)
     if close.any():
         found += [
@@ -74,8 +84,11 @@ def _autocorrelation(result: FitResult) -> list[str]:
     from wavesim.fitting.autocorrelation import neighbour_correlation
 
     data, found = result._data, [(0.0, 0)]
+    # One outlier would hide the pattern of all the others.
+    reach = result._robust[1] if result._robust else math.inf
+    clipped = np.clip(result._residuals, -reach, reach)
     if length(result._residuals) > _ROUNDINGS * result._rounding:
-        for residuals, used in zip(*map(data.split, (result._residuals, data.used())), strict=True):
+        for residuals, used in zip(*map(data.split, (clipped, data.measured())), strict=True):
             found += [(neighbour_correlation(residuals, used, a), a) for a in range(used.ndim)]
     strength, axis = max(found)
     if not strength:
@@ -87,6 +100,18 @@ def _autocorrelation(result: FitResult) -> list[str]:
     ]
 
 
+def _outlier(result: FitResult) -> list[str]:
+    residuals, total = result._residuals, length(result._residuals)
+    place = int(np.argmax(np.abs(residuals)))
+    telling = result.degrees_of_freedom >= _ENOUGH and total > _ROUNDINGS * result._rounding
+    if result._robust or not telling or (share := (residuals[place] / total) ** 2) < 0.5:
+        return []
+    return [
+        f"One residual, at {printable(result._data.place(place))}, makes {share:.0%} of the loss. "
+        'Leave it out, or pass loss="huber".'
+    ]
+
+
 def warnings(result: FitResult) -> list[str]:
     found = [] if result.converged else [result.message]
     for side, word in ((-1, "lower"), (1, "upper")):
@@ -95,7 +120,7 @@ def warnings(result: FitResult) -> list[str]:
             found.append(
                 f"At the {word} bound: {_listed(held)}. The errors take no account of bounds."
             )
-    found += _ambiguities(result)
+    found += _ambiguities(result) + _outlier(result)
     if not result.degrees_of_freedom:
         found.append("There are no more residuals than parameters, so nothing shows the errors.")
     return found + (_autocorrelation(result) if result.time_axis is None else [])
@@ -112,6 +137,9 @@ def _table(result: FitResult, level: float) -> list[str]:
     blocks, intervals = result._solution.space.blocks, result.intervals(level)
     for block in blocks:
         name = block.name
+        if name in result._networks.found:
+            rows.append([printable(name), f"{block.size} weights", "", ""])
+            continue
         columns = map(
             np.ravel, (block.free, result.values[name], result.stderr[name], *intervals[name])
         )
@@ -135,17 +163,20 @@ def text(result: FitResult, level: float) -> str:
     gaps = f" ({data.size - data.count} more are missing)" * (data.size > data.count)
     lines = [
         result.message,
-        f"{data.count} residuals{gaps}, {result.degrees_of_freedom} degrees of freedom, "
+        f"{data.measured().sum()} residuals{gaps}, {result.degrees_of_freedom} degrees of freedom, "
         f"residual standard deviation {result.sigma:.4g}.",
     ]
     if result._robust is not None:
         name, threshold = result._robust
-        beyond = np.count_nonzero(np.abs(result._residuals) > threshold)
+        beyond = np.count_nonzero(np.abs(result._residuals[data.measured()]) > threshold)
         lines.append(
             f"The {name} loss has its threshold at {threshold:.4g}, with {beyond} residuals beyond."
         )
     if result.time_axis is not None:
-        lines.append(f"The errors allow for autocorrelation along axis {result.time_axis}.")
+        lines.append(
+            f"The errors allow for autocorrelation along axis {result.time_axis}, which leaves "
+            f"{result._solution.errors.freedom:.0f} degrees of freedom for the intervals."
+        )
     if result.derivatives != "exact":
         lines.append("The function was not compiled, and its derivatives are finite differences.")
     lines += ["", *_table(result, level)]

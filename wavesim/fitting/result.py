@@ -13,6 +13,7 @@ from wavesim.fitting.differences import make_model
 from wavesim.fitting.errors import FitError, check_call
 from wavesim.fitting.linearization import length
 from wavesim.fitting.models import Model
+from wavesim.fitting.networks import Networks
 from wavesim.fitting.observations import Observations
 from wavesim.fitting.space import Space, Values
 from wavesim.fitting.uncertainty import Uncertainty
@@ -61,6 +62,7 @@ class FitResult:
     _rounding: float
     _robust: tuple[str, float] | None  # The loss's name and threshold.
     _data: Observations
+    _networks: Networks
     _curve: Callable[[], tuple[Any, Any]] | None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -145,6 +147,7 @@ class FitResult:
         """The result of any `function` of all the parameters, and its standard error."""
         solution = self._solution
         check_call(function, list(self.values))
+        function = self._networks.of_vectors(function)
         return solution.propagate(make_model(function, solution.space, solution.x))
 
     def _fitted_with_errors(self) -> tuple[Any, Any]:
@@ -190,6 +193,11 @@ class FitResult:
         from wavesim.fitting.plots import draw
 
         return draw(self, path, x, observed, xlabel, ylabel, level)
+
+    def as_tree(self) -> dict[str, Any]:
+        """The figures and the report in a dict, which is what `ws.save` keeps of a result."""
+        names = "values stderr names covariance converged loss history sigma residuals warnings"
+        return {name: getattr(self, name) for name in names.split()} | {"report": self.report()}
 
     def __repr__(self) -> str:
         return self.report()

@@ -17,7 +17,7 @@ from wavesim.fitting.objective import Objective
 _BY_EFFECT = (False, True)
 _STEPS_PER_ATTEMPT, _HARDLY = 2000, 0.95
 _RUNAWAY = 1e3  # Growth in the model's terms, beyond both their start and the residuals there.
-_MOST_THRESHOLDS, _THRESHOLD_CHANGE = 200, 1e-4
+_MOST_THRESHOLDS, _THRESHOLD_CHANGE, _LOOSE = 200, 1e-4, 0.1
 
 
 class Solver:
@@ -43,7 +43,7 @@ class Solver:
         self._first = here
         while True:
             here = self._search(here, saved)
-            saved, self._round = None, self._round + 1
+            saved, self._round = None, self._round + (not self._is_loose(here))
             if problem.loss is None or self._threshold is not None or journal.halt:
                 break
             before = problem.threshold
@@ -66,7 +66,7 @@ class Solver:
         """The robust threshold that the residuals call for, but not below their rounding."""
         problem = self._problem
         assert problem.loss is not None
-        used = here.residuals[problem.model.data.used()]
+        used = here.residuals[problem.model.data.measured()]
         # A fit can make as many residuals zero as it has parameters.
         kept = np.sort(np.abs(used))[min(problem.space.size, used.size - 1) :]
         floor = max(1e3 * here.rounding / math.sqrt(used.size), problem.model.precision * kept[-1])
@@ -96,7 +96,13 @@ class Solver:
 
     def _record(self, here: Linearization) -> bool:
         self._journal.record(here.x, here.norm * here.norm, self._state)
-        return bool(self._journal.halt)
+        return bool(self._journal.halt) or self._is_loose(here)
+
+    def _is_loose(self, here: Linearization) -> bool:
+        """Whether the threshold is so far behind that a long search should not go on with it."""
+        if self._problem.loss is None or self._threshold is not None:
+            return False
+        return self._judge_threshold(here) < _LOOSE * self._problem.threshold
 
     def _search(self, here: Linearization, saved: dict[str, Any] | None) -> Linearization:
         problem = self._problem
@@ -107,7 +113,7 @@ class Solver:
             search = trust_region.TrustRegion(problem, here, self._tolerance, self._record)
             here = search.run(by_effect=_BY_EFFECT[self._attempt], steps=_STEPS_PER_ATTEMPT)
             last = self._round or self._attempt + 1 == len(_BY_EFFECT) or self._journal.halt
-            if last or self._is_sound(here):
+            if last or self._is_loose(here) or self._is_sound(here):
                 break
             best, self._fallback, self._attempt = here, here.x, self._attempt + 1
             here = problem.at(problem.space.start) or here

@@ -1,6 +1,7 @@
 """Differentiable filters: band-pass, taper and envelope for traces, and smoothing for models."""
 
 import math
+import warnings
 
 import numpy as np
 import scipy.fft
@@ -21,6 +22,7 @@ from wavesim.inversion.errors import InversionError
 _MOST_POLES = 32
 _DECAYS = 37  # e-foldings, after which a ringing filter is below float64's rounding
 _LONGEST_RING = 2**22  # samples
+_FEWEST_CYCLES, _FEWEST_CELLS = 0.01, 0.05  # Less than these is a slip of units.
 _NARROWEST_GAUSSIAN = 0.1  # cells, below which its neighbours' weights are below rounding
 
 
@@ -57,6 +59,9 @@ def bandpass(
             )
     if corners.get("low", 0) >= corners.get("high", math.inf):
         raise InversionError(f"low={corners['low']:g} must be below high={corners['high']:g}.")
+    if corners.get("high", math.inf) * dt * traces.shape[axis] < _FEWEST_CYCLES:
+        message = f"high={high:g} passes almost nothing of traces {dt * traces.shape[axis]:g} long."
+        warnings.warn(f"{message} Check the units of high and dt.", stacklevel=2)
     if not corners:
         return traces
     per_sample = {name: frequency * dt for name, frequency in corners.items()}
@@ -111,6 +116,9 @@ def smooth(field: Value, sigma: Value, *, spacing: Value = 1.0) -> ws.Tensor:
     field = real_array(field, "field")
     sigmas = positives(sigma, field.ndim, "sigma", or_zero=True)
     widths = np.divide(sigmas, positives(spacing, field.ndim, "spacing"))
+    if 0 < widths.max(initial=0) < _FEWEST_CELLS:
+        message = f"sigma is {widths.max():.2g} cells, which blurs nothing."
+        warnings.warn(f"{message} If it is a length, pass spacing= too.", stacklevel=2)
     # In float64, so that rounding cannot take a float32 model past the bounds that it keeps.
     blurred = ws.astype(field, ws.float64)
     for axis, (size, width) in enumerate(zip(field.shape, widths, strict=True)):

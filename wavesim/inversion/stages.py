@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +64,7 @@ def in_stages(
         callback: Called with the stage, and with what `ws.minimize` gives its own callback.
             Returning True ends that stage.
         checkpoint: A folder, which gets the checkpoint `stage-N.h5` of each stage. The same call
-            then goes on from where it was stopped.
+            then goes on from where it was stopped. A stage that has a successor stays ended.
     """
     ordered = isinstance(stages, Iterable) and not isinstance(stages, str | set | frozenset)
     steps = tuple(stages) if ordered else ()
@@ -84,16 +84,24 @@ def in_stages(
         if results:
             reached = results[-1].values
             parameters = {name: _moved(old, reached[name]) for name, old in parameters.items()}
+        path = None if checkpoint is None else Path(checkpoint) / f"stage-{number}.h5"
+        # The next stage started from this one's end, which must then stay where it is.
+        ended = (
+            path is not None and path.exists() and path.with_stem(f"stage-{number + 1}").exists()
+        )
         result = ws.minimize(
             functools.partial(loss, stage),
             parameters,
-            iterations=count,
+            iterations=0 if ended else count,
             method=method,
             tolerance=tolerance,
             callback=callback and functools.partial(callback, stage),
             progress=progress,
-            checkpoint=None if checkpoint is None else Path(checkpoint) / f"stage-{number}.h5",
+            checkpoint=path,
         )
+        if ended:
+            message = f"It ended after {result.iterations} iterations, in an earlier call."
+            result = replace(result, message=message)
         results.append(result)
     return StagedResult(steps, tuple(results))
 

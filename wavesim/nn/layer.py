@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -13,6 +12,7 @@ import numpy as np
 import wavesim as ws
 from wavesim.arrays.conversion import asarray
 from wavesim.core.deferring import deferrable
+from wavesim.core.signatures import signature_of
 from wavesim.errors import TracingError
 from wavesim.nn.initializers import initial_value
 from wavesim.nn.module import Module
@@ -74,7 +74,7 @@ def call_in_mode(function: Any, inputs: Any, training: Any) -> Any:
 
 def _takes_training(function: Callable[..., Any]) -> bool:
     try:
-        return "training" in inspect.signature(function).parameters
+        return "training" in signature_of(function).parameters
     except ValueError:  # Some built-in functions have no signature.
         return False
 

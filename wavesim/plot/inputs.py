@@ -72,6 +72,8 @@ def as_axes(axes: Any, shape: Sequence[int]) -> dict[str, np.ndarray]:
 
 def coordinates(values: Any, what: str) -> np.ndarray:
     """Positions or times, as finite floats."""
+    if isinstance(values, Mapping):
+        raise PlotError(f"{what} must be one array, not a dict. This one holds {list(values)}.")
     array = as_array(values)
     if array.dtype.kind == "c" or not np.isfinite(array).all():
         raise PlotError(f"{what} holds values that are not finite and real. Remove them.")

@@ -46,7 +46,9 @@ class Series:
         if not isinstance(units, Mapping | None):
             raise PlotError(f'units is a dict by name, as in {{"x": "m"}}, not {units!r}.')
         self.units = dict(units or {})
+        solid = getattr(axes, "obstacles", None)
         if isinstance(frames, SavedField):
+            solid = frames.obstacles if solid is None else solid
             self.units = {**frames.units, **self.units}
             name = frames.name if name is None else name
             times = frames.times if times is None else times
@@ -59,6 +61,7 @@ class Series:
         if 0 in frames.shape:
             raise ShapeError(f"The frames have shape {frames.shape}, so there is nothing to draw.")
         count, *shape = frames.shape
+        self._solid = solid if solid is not None and list(solid.shape) == shape else None
         self.name = name or ""
         self.y_down = y_down
         self.times = None if times is None else coordinates(times, "times")
@@ -100,7 +103,10 @@ class Series:
         return self._read(slice(self._indices.start, self._indices.stop))
 
     def _read(self, frames: slice) -> np.ndarray:
-        values = self._frames[frames, *(self.cuts.get(axis, slice(None)) for axis in self.all_axes)]
+        cuts = tuple(self.cuts.get(axis, slice(None)) for axis in self.all_axes)
+        values = self._frames[frames, *cuts]
+        if self._solid is not None:
+            values = np.where(self._solid[cuts], np.nan, values)
         values = np.abs(values) if values.dtype.kind == "c" else values
         return values if values.dtype in (np.float32, np.float64) else values.astype(float)
 

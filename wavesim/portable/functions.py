@@ -12,6 +12,7 @@ from wavesim.core import dtypes
 from wavesim.core.dispatch import replay
 from wavesim.core.graph import Type
 from wavesim.core.operand import Operand
+from wavesim.core.signatures import signature_of
 from wavesim.core.tensor import Tensor
 from wavesim.core.variable import Variable
 from wavesim.errors import DTypeError, ShapeError, TracingError, WavesimError
@@ -40,7 +41,7 @@ def _names(function: Callable[..., Any], count: int) -> list[str]:
     """What the first `count` positional arguments are called."""
     named = [
         parameter.name
-        for parameter in inspect.signature(function).parameters.values()
+        for parameter in signature_of(function).parameters.values()
         if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
     ]
     return [*named, *[f"argument_{place}" for place in range(len(named), count)]][:count]
@@ -54,7 +55,7 @@ def save_function(
     The loaded function takes arrays of the same shapes. Numbers may change too, unless the code
     needed their values, as a shape does. Nothing is run, and no variable changes.
     """
-    bound = inspect.signature(function).bind(*arguments, **keywords)
+    bound = signature_of(function).bind(*arguments, **keywords)
     leaves, structure = tree.flatten((bound.args, bound.kwargs))
     traced = _traced(function, structure, leaves)
     for place, leaf in enumerate(leaves):

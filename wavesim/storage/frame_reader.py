@@ -1,6 +1,7 @@
 """Reading a file of frames, a frame at a time."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -54,6 +55,12 @@ class SavedField:
     def ndim(self) -> int:
         """The number of axes, time included."""
         return len(self.shape)
+
+    @cached_property
+    def obstacles(self) -> np.ndarray | None:
+        """True in the grid's solid cells, if it has any."""
+        mask = self._dataset.file.attrs.get("obstacles") if self._dataset.id.valid else None
+        return mask == 1 if isinstance(mask, np.ndarray) else None
 
     def __len__(self) -> int:
         return self.shape[0]

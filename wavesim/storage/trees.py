@@ -33,7 +33,8 @@ def save(path: PathLike, tree: Any) -> None:
     """Save nested values to an HDF5 file, replacing any earlier file only once this one is whole.
 
     A tree is made of dicts with str or int keys, lists, tuples, namedtuples and dataclasses. Its
-    leaves are None, strings, numbers, NumPy arrays of numbers, tensors and variables.
+    leaves are None, strings, numbers, NumPy arrays of numbers, tensors and variables. The result
+    of a fit is saved as the dict that its `as_tree` gives.
     """
     if not isinstance(path, str) and not hasattr(path, "__fspath__"):
         raise DTypeError(f"save(path, tree) takes the path first, not a {type(path).__name__}.")
@@ -92,6 +93,8 @@ def _encode(value: Any, where: Location, arrays: dict[str, Any]) -> Any:
         return value
     if isinstance(value, complex):
         return {"kind": "complex", "parts": [value.real, value.imag]}
+    if hasattr(value, "as_tree"):
+        return _encode(value.as_tree(), where, arrays)
     if (entries := value if isinstance(value, Mapping) else record_fields(value)) is not None:
         items = [[_key(k, where), _encode(v, (*where, k), arrays)] for k, v in entries.items()]
         return {"kind": "dict", "items": items}

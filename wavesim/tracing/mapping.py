@@ -1,6 +1,7 @@
 """`vmap` and `map`: one function over a batch, all at once or item by item."""
 
 import builtins
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from wavesim.core.dispatch import bind
 from wavesim.core.graph import Type
 from wavesim.core.tensor import Tensor
 from wavesim.core.trace import Trace
-from wavesim.errors import ShapeError, TracingError
+from wavesim.errors import DTypeError, ShapeError, TracingError
 from wavesim.rewriting import with_loops
 from wavesim.tracing.bodies import without_side_effects
 from wavesim.tracing.effects import ORDER
@@ -30,7 +31,8 @@ def _over_rows(item: Item, rows: Sequence[Tensor], *, at_once: bool) -> Any:
     if len(sizes) != 1 or 0 in sizes:
         raise ShapeError(
             "A batch needs one size above zero on the axes that are mapped, but its arrays have "
-            f"the shapes {[row.shape for row in rows]} with that axis first."
+            f"the shapes {[row.shape for row in rows]} with that axis first. Give the rows as "
+            "an array or a list, since a tuple or a dict holds several batches."
         )
     (size,) = sizes
     if runs_in_python():
@@ -114,6 +116,27 @@ def vmap(function: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> C
     return deferrable(batched)
 
 
+def _stacked(items: list[Any]) -> Any:
+    """A list of rows as one array, or a list of records as one record of arrays."""
+    try:
+        if items and isinstance(items[0], dict):
+            return {key: _stacked([item[key] for item in items]) for key in items[0]}
+        if items and isinstance(items[0], tuple) and any(builtins.map(_has_axes, items[0])):
+            with contextlib.suppress(ValueError):
+                return asarray(items)
+            return tuple(asarray(list(column)) for column in zip(*items, strict=True))
+        return asarray(items)
+    except DTypeError as error:
+        raise DTypeError(
+            f"ws.map takes numbers for each item, not a {type(items[0]).__name__}. Map over the "
+            "numbers in which the items differ, and build the rest inside the function."
+        ) from error
+
+
+def _has_axes(value: Any) -> bool:
+    return isinstance(value, list | tuple) or bool(getattr(value, "shape", ()))
+
+
 def map(function: Callable[[Any], Any], xs: Any) -> Any:
     """`function` of each row of `xs`, stacked. `xs` is an array, a list or a tree of arrays.
 
@@ -121,7 +144,7 @@ def map(function: Callable[[Any], Any], xs: Any) -> Any:
     grow with the batch. Inside a compiled function the items take turns, each on every thread.
     Under MPI the items are first shared out among the ranks.
     """
-    leaves, structure = tree.flatten(asarray(xs) if isinstance(xs, list) else xs)
+    leaves, structure = tree.flatten(_stacked(xs) if isinstance(xs, list) else xs)
 
     def item(row: Sequence[Tensor]) -> Any:
         return with_loops(function)(tree.unflatten(structure, row))

@@ -1,6 +1,5 @@
 """Sorting a compiled function's arguments into run-time values and what a trace is made for."""
 
-import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from wavesim import tree
 from wavesim.arrays.conversion import numeric_array
+from wavesim.core.signatures import signature_of
 from wavesim.core.tensor import Tensor
 from wavesim.core.variable import Variable
 
@@ -64,9 +64,9 @@ class Signature:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         try:
-            self._signature = inspect.signature(function, follow_wrapped=False)
+            self._signature = signature_of(function, follow_wrapped=False)
         except ValueError:  # Some built-in functions have none.
-            self._signature = inspect.signature(lambda *arguments, **keywords: None)
+            self._signature = signature_of(lambda *arguments, **keywords: None)
         self._layouts: dict[tuple[Any, ...], Any] = {}
 
     def flatten(
