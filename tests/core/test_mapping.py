@@ -76,3 +76,13 @@ def test_a_gradient_through_a_map_frees_its_tape_without_the_cycle_collector():
         assert seen[0]() is None
     finally:
         gc.enable()
+
+
+def test_a_list_of_records_is_mapped():
+    weights, rows = [1.0, 2.0], np.arange(6.0).reshape(2, 3)
+    pairs = list(zip(weights, rows, strict=True))
+    assert ws.map(lambda item: item[0] * ws.sum(item[1]), pairs).numpy().tolist() == [3, 24]
+    named = [{"weight": weight, "row": row} for weight, row in pairs]
+    assert ws.map(lambda item: item["weight"] * item["row"][0], named).numpy().tolist() == [0, 6]
+    with pytest.raises(ws.errors.DTypeError, match="numbers for each item"):
+        ws.map(lambda item: item, [object()])

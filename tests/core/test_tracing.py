@@ -354,3 +354,12 @@ def test_functions_and_tensors_can_be_sent_to_other_processes():
     x, v = pickle.loads(pickle.dumps((ws.asarray(2.0), ws.Variable(X, name="v"))))
     assert (x.weak, v.name, doubled(x * v).tolist()) == (True, "v", [4, 8])
     assert pickle.loads(pickle.dumps(ws.function(abs)))(-1.0).item() == 1
+
+
+def test_annotations_are_not_evaluated():
+    def double(x: OnlyForTypeCheckers) -> OnlyForTypeCheckers:  # noqa: F821
+        if x > 0:
+            x = 2 * x
+        return x
+
+    assert ws.function(double)(2.0).item() == 4

@@ -141,3 +141,14 @@ def test_marmousis_start_is_smooth_and_only_its_water_is_known(tmp_path, capsys)
     (1.1 * np.fromfile(path, "<f4")).tofile(tmp_path / "faster.bin")
     assert cli.main(["run", "fwi", str(tmp_path / "faster.bin"), "--out", str(tmp_path)]) == 2
     assert "lie between 1400 and 5800" in capsys.readouterr().err
+
+
+def test_a_stage_with_a_successor_stays_ended(tmp_path):
+    def run(iterations):
+        loss = lambda centre, x: ws.sum((x - centre) ** 4)  # noqa: E731
+        start = {"x": np.array([5.0, 9.0])}
+        return inversion.in_stages(loss, start, [1, 2], iterations=iterations, checkpoint=tmp_path)
+
+    first, longer = run(2), run(3)
+    assert [result.iterations for result in longer.results] == [2, 3]
+    np.testing.assert_array_equal(longer.results[0].values["x"], first.results[0].values["x"])

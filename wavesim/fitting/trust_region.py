@@ -14,7 +14,7 @@ _NEAR = 1e-3  # Standard errors from the minimum, where Gauss-Newton steps take 
 _SETTLED = 0.1  # Standard errors, where an answer that cannot be improved is still an answer.
 _NOISE = 100  # Roundings that a model is allowed to pile up.
 _FEW = 8  # Parameters, up to which a wasted Jacobian costs less than compiling for values alone.
-_MOST_POLISHES, _TRIALS_PER_STEP = 100, 10
+_MOST_POLISHES, _TRIALS_PER_STEP, _MOST_MISSES = 100, 10, 8
 
 
 class _Ended(Exception):
@@ -67,10 +67,9 @@ class TrustRegion:
         record: Callable[[Linearization], bool],
     ) -> None:
         self._problem, self.here, self._tolerance, self._record = problem, here, tolerance, record
-        self._halted, self._remaining = False, 0
-        self._fences: Any = (
-            None  # The bounds, with those that failures suggest, while it learns them.
-        )
+        self._halted, self._remaining, self._misses = False, 0, 0
+        # The bounds, with those that failures suggest, while it learns them.
+        self._fences: Any = None
 
     def run(self, *, by_effect: bool, steps: int) -> Linearization:
         """Take up to so many steps, in a region that is round in each parameter's share of its
@@ -95,7 +94,7 @@ class TrustRegion:
         return here.gain <= max(max(_NEAR, self._tolerance) * here.sigma, here.rounding)
 
     def _accept(self, trial: Linearization) -> None:
-        self.here = trial
+        self.here, self._misses = trial, 0
         self._halted = self._record(trial)
 
     def _descend(self, by_effect: bool, limits: tuple[np.ndarray, np.ndarray]) -> None:
@@ -167,7 +166,10 @@ class TrustRegion:
         if norm == math.inf:
             self._fence(x)
         if norm >= here.norm and _is_lost_in_rounding(here):
-            raise _Ended
+            # Rounding is only an estimate, so shorter steps are worth trying far from a minimum.
+            self._misses += 1
+            if self._misses > _MOST_MISSES or settled(here, self._tolerance) is not None:
+                raise _Ended
         return norm, trial
 
     def _polish(self) -> bool:
