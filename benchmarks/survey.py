@@ -73,7 +73,8 @@ def shipped(name, equation, boundary):
     def make(scale):
         u = 1 + field(scale) / 50
         grid = pde.Grid(u.shape, boundary=boundary)
-        return lambda: pde.Simulation(equation(grid)).run(u, steps=200), None
+        start = np.pad(u, [(0, name == "Elastic"), (0, 0)], "edge")  # Its first field is staggered.
+        return lambda: pde.Simulation(equation(grid)).run(start, steps=200), None
 
     row(f"equation, {name}")(make)
 

@@ -1,6 +1,7 @@
 """Sorting, and the functions whose result's size depends on the values."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,9 +10,41 @@ from wavesim.arrays.indexing import searchsorted, take_along_axis
 from wavesim.arrays.maths import where
 from wavesim.arrays.shaping import flip, moveaxis, ravel
 from wavesim.core.concrete import concrete
-from wavesim.core.dispatch import apply
+from wavesim.core.dispatch import apply, bind
+from wavesim.core.graph import Params, Type
+from wavesim.core.op import Derivatives, Op
 from wavesim.core.tensor import Tensor
 from wavesim.ops.library import ARGSORT
+
+
+class _Sort(Op):
+    """Along the last axis. Only its derivatives need the positions, which take longer to find."""
+
+    stacks = True
+
+    def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
+        return (np.sort(arrays[0]),)
+
+    def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
+        return types
+
+    def jvp(
+        self, inputs: Sequence[Tensor], tangents: Derivatives, params: Params
+    ) -> tuple[Sequence[Tensor], Derivatives]:
+        return bind(self, inputs, params), (take_along_axis(tangents[0], argsort(inputs[0]), -1),)
+
+    def vjp(
+        self,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        cotangents: Derivatives,
+        wanted: Sequence[bool],
+        params: Params,
+    ) -> Derivatives:
+        return (take_along_axis(cotangents[0], argsort(argsort(inputs[0])), -1),)
+
+
+SORT = _Sort("sort")
 
 
 @array_function()
@@ -32,7 +65,11 @@ def sort(
     x: ArrayLike, axis: int | None = -1, *, descending: bool = False, stable: bool = True
 ) -> Tensor:
     """The items of `x` in order along `axis`, with NaN as the largest."""
-    return take_along_axis(x, argsort(x, axis, descending=descending), axis)
+    if axis is None:
+        x, axis = ravel(x), 0
+    x = moveaxis(real_only(asarray(x), "Sorting"), axis, -1)
+    ordered = flip(apply(SORT, flip(x, -1)), -1) if descending else apply(SORT, x)
+    return moveaxis(ordered, -1, axis)
 
 
 @array_function()

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 import wavesim as ws
-from wavesim.data.stage import DataError, Stage, as_element, numbers, whole
+from wavesim.core.dispatch import apply
+from wavesim.data.stage import DataError, Stage, as_element, whole
 from wavesim.errors import DTypeError, ShapeError, TracingError
+from wavesim.ops.indexed import GATHER
 
 
 def shared_length(arrays: Any) -> int:
@@ -39,7 +41,10 @@ class Slices(Stage):
         return ws.tree.map(lambda tensor: tensor[key], self.tensors)
 
     def read_batch(self, keys: Sequence[Any] | ws.Tensor) -> Any:
-        return self.read(numbers(keys))
+        if isinstance(keys, ws.Tensor):
+            return self.read(keys)
+        rows = ws.Tensor(np.array(keys, np.int64))  # Our own, so they need none of the checks.
+        return ws.tree.map(lambda tensor: apply(GATHER, tensor, rows), self.tensors)
 
     def rows(self, wanted: Any) -> list[ws.Tensor]:
         return [ws.arange(self.length)]

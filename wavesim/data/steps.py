@@ -46,6 +46,10 @@ class Shuffled(Stage):
         return ws.where(places < self.window, 0, places) + self.window * random.uniform(size=count)
 
     def walk(self) -> Iterator[Any]:
+        if self.length and self.length <= self.window:  # One sort then does what the buffer would.
+            keys, ranks = list(self.source.walk()), self._ranks(self._random(), 0, self.length)
+            yield from map(keys.__getitem__, ws.argsort(ranks).tolist())
+            return
         random, size = self._random(), min(self.length or math.inf, _DRAWS_AT_ONCE)
         blocks = (self._ranks(random, start, size).tolist() for start in itertools.count(0, size))  # type: ignore[arg-type]
         ranks = itertools.chain.from_iterable(blocks)

@@ -23,6 +23,7 @@ _MOST_POLES = 32
 _DECAYS = 37  # e-foldings, after which a ringing filter is below float64's rounding
 _LONGEST_RING = 2**22  # samples
 _FEWEST_CYCLES, _FEWEST_CELLS = 0.01, 0.05  # Less than these is a slip of units.
+_GAUSSIAN_REACH = 9  # Deviations, beyond which it is lost in rounding.
 _NARROWEST_GAUSSIAN = 0.1  # cells, below which its neighbours' weights are below rounding
 
 
@@ -123,9 +124,15 @@ def smooth(field: Value, sigma: Value, *, spacing: Value = 1.0) -> ws.Tensor:
     blurred = ws.astype(field, ws.float64)
     for axis, (size, width) in enumerate(zip(field.shape, widths, strict=True)):
         if width > _NARROWEST_GAUSSIAN:
-            mirrored = ws.concat([blurred, ws.flip(blurred, axis=axis)], axis=axis)
-            response = _gaussian(min(width, 4.0 * size), 2 * size)  # any wider is as flat
-            blurred = part(_filtered(mirrored, response, 2 * size, axis), axis, 0, size)
+            # Mirrored as far as the Gaussian reaches, or else for a whole period.
+            before = math.ceil(min(_GAUSSIAN_REACH * width, size))
+            total = scipy.fft.next_fast_len(size + 2 * before, real=True)
+            before, total = (before, total) if total < 2 * size else (0, 2 * size)
+            margins = [(0, 0)] * field.ndim
+            margins[axis] = before, total - size - before
+            response = _gaussian(min(width, 4.0 * size), total)  # any wider is as flat
+            filtered = _filtered(ws.pad(blurred, margins, mode="symmetric"), response, total, axis)
+            blurred = part(filtered, axis, before, before + size)
     return ws.astype(blurred, field.dtype)
 
 

@@ -189,7 +189,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "matmul": lambda a, b: _matrices(a, b) and a.shape[-1] == b.shape[-2],
     "correlate": lambda x, window: x.dtype == window.dtype,
     "cumulative_sum": lambda x, *, axis: _whole(axis) and axis < len(x.shape),
-    "argsort": lambda x: x.shape,
+    **dict.fromkeys(["argsort", "sort"], lambda x: x.shape),
     "fourier": lambda x, *, kind, n: kind in ("fft", "ifft", "rfft", "irfft") and _whole(n),
     **dict.fromkeys(["solve", "cholesky", "eigh", "svd", "qr", "slogdet"], _matrices),
     "pinv": lambda x, *, rtol: _matrices(x) and type(rtol) is float,
