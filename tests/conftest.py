@@ -6,6 +6,8 @@ import pytest
 import wavesim as ws
 from wavesim import devices
 
+_ON_ONE_THREAD = ("inversion", "scenarios", "solvers")
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -29,7 +31,9 @@ def _on_the_chosen_device(request, monkeypatch):
         from emulated_gpu import emulated
 
         monkeypatch.setattr(devices, "gpu", emulated(also_nvrtc=False))
-    with ws.options(device=device and "cuda"):
+    # Parallel workers already fill the cores. The tests of threads ask for theirs.
+    alone = "PYTEST_XDIST_WORKER" in os.environ and request.path.parent.name in _ON_ONE_THREAD
+    with ws.options(device=device and "cuda", threads=1 if alone else None):
         yield
 
 

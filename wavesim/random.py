@@ -67,12 +67,12 @@ class Generator:
 
     def _bits(self, shape: tuple[int, ...]) -> Tensor:
         """Independent 64-bit integers."""
-        # The key plus each draw's number times a constant, of which only the last sum is large.
-        z: Tensor = self._key + (self._drawn.read() + 1) * _GOLDEN
+        turn: Tensor = broadcast_to(self._drawn.read() + 1, shape)
         for axis, size in enumerate(shape):
             along = arange(size, dtype=np.uint64).reshape(size, *[1] * len(shape[axis + 1 :]))
-            z = z + along * (math.prod(shape[axis + 1 :]) * _GOLDEN % 2**64)
+            turn = turn + along * math.prod(shape[axis + 1 :])
         self._drawn.assign_add(math.prod(shape))
+        z = self._key + turn * _GOLDEN
         z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
         z = (z ^ (z >> 27)) * 0x94D049BB133111EB
         return z ^ (z >> 31)

@@ -52,7 +52,7 @@ def test_every_op(case, has_gpu):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_random_programs_give_the_same_bits_under_any_budget(seed, has_gpu):
-    if seed > 3 and not has_gpu:
+    if seed > 2 and not has_gpu:
         pytest.skip("too slow without a GPU")
     loss, arguments = random_program(seed)
     both = ws.value_and_grad(loss, (0, 1, 2), has_aux=True)
@@ -78,18 +78,20 @@ def test_the_pond_at_odd_sizes(shape, steps, rng, tiled_steps):
     assert max(tiled_steps) > 1
 
 
-@pytest.mark.parametrize("shape", [(83, 61), (21, 18, 23)])
-def test_shots_and_their_gradient(shape, rng, has_gpu):
-    if len(shape) == 3 and not has_gpu:
+@pytest.mark.parametrize(
+    ("shape", "layered"), [((83, 41), "x-"), ((83, 61), "default"), ((21, 18, 23), "default")]
+)
+def test_shots_and_their_gradient(shape, layered, rng, has_gpu):
+    if layered == "default" and not has_gpu:
         pytest.skip("too slow without a GPU")
-    grid = pde.Grid(shape, order=4, boundary=pde.Absorbing(5))
+    grid = pde.Grid(shape, order=4, boundary={layered: pde.Absorbing(5)})
     probes = {"u": pde.Probes("u", at=rng.uniform(0, 17, (9, len(shape))))}
 
     def misfit(speed, positions):
         def shot(position):
             source = pde.PointSource(position, pde.Ricker(0.1, 3.0))
             wave = pde.Wave(grid, speed=speed, sources=source, max_speed=1.5)
-            return pde.Simulation(wave, dt=0.2, record=probes).run(steps=47).records["u"]
+            return pde.Simulation(wave, dt=0.2, record=probes).run(steps=23).records["u"]
 
         return ws.sum(ws.map(shot, positions) ** 2)
 

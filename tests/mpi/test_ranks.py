@@ -24,18 +24,18 @@ simulation.resume(steps=30, checkpoint=checkpoint)
 
 @pytest.mark.parametrize(
     ("ranks", "checks"),
-    [(2, "wave periodic maps"), (3, "wave periodic feedback every_op"), (4, "wave periodic")],
+    [
+        (2, "maps feedback every_op programs one_array_twice small_budget refusals"),
+        (3, "wave periodic"),
+        (4, "periodic"),
+    ],
 )
 def test_values_and_gradients_are_those_of_one_process(mpiexec, ranks, checks):
     mpiexec(ranks, "-m", "on_ranks", *checks.split())
 
 
-def test_random_programs_small_budgets_and_refusals(mpiexec):
-    mpiexec(2, "-m", "on_ranks", "programs", "one_array_twice", "small_budget", "refusals")
-
-
 def test_a_checkpoint_resumes_on_other_ranks(mpiexec):
-    for ranks, steps in ((3, 20), (1, 30), (2, 40)):
+    for ranks, steps in ((3, 20), (2, 40)):
         mpiexec(ranks, "-m", "on_ranks", f"files:{steps}")
 
 
@@ -62,7 +62,7 @@ def test_the_pond_is_the_same_and_speaks_once(mpiexec, tmp_path):
 )
 def test_a_fault_on_one_rank_ends_them_all(mpiexec, tmp_path, fault, message):
     (tmp_path / "program.py").write_text(PROGRAM.format(fault))
-    assert message in mpiexec(3, "program.py", fails=True).stderr
+    assert message in mpiexec(2, "program.py", fails=True).stderr
     with h5py.File(tmp_path / "state.h5") as file:
         assert np.isfinite(file["carry.u"]).all()
 

@@ -95,7 +95,8 @@ def test_the_limit_of_a_users_equation_is_estimated(rates, fields, method, limit
     assert found == pytest.approx(exact, rel=0.03)
     with ws.options(eager=True):
         chosen = pde.Simulation(equation, integrator=method).step_for(initial)
-    assert 0.4 * exact < chosen < 0.6 * exact
+    share = 0.25 if fields == "uv" or isinstance(method, pde.SSPRK3) else 0.5  # less for waves
+    assert chosen == pytest.approx(share * exact, rel=0.2)
 
 
 @pytest.mark.parametrize("frequency", [1e-6, 1.0, 1e7])

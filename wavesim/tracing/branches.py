@@ -67,9 +67,8 @@ class Fork:
         final = bind(COND, inputs, {"graphs": graphs}) if outputs[0] else []
         for variable, tensor in zip(written, final[len(pairs) :], strict=True):
             variable.assign(tensor)
-        return [
-            *map(with_weakness, final, [all(x.weak for x in xs) for xs in present], strict=True)
-        ]
+        weak = [all(x.weak for x in xs) for xs in present]
+        return [*map(with_weakness, final[: len(pairs)], weak, strict=True)]
 
 
 def cond(
