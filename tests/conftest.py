@@ -22,6 +22,7 @@ def pytest_configure(config):
     if hasattr(config, "cache"):
         os.environ.setdefault("WAVESIM_CACHE", str(config.cache.mkdir("wavesim")))
     os.environ.setdefault("MPLBACKEND", "Agg")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Many tests start a Python of their own.
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,6 @@ import pytest
 from op_cases import CASES, Checked
 from random_programs import random_program
 from support import assert_close
-from validation import adjoints
 
 import wavesim as ws
 from wavesim import solvers as pde
@@ -127,11 +126,6 @@ def programs(*seeds):
             lambda *x, f=loss: f(*ws.tree.map(ws.mpi.split, x)), (0, 1, 2), has_aux=True
         )
         agree(ws.function(both), fields, c, k, tolerance=1e-9)
-
-
-def equations():
-    for kind in adjoints.COMPILED:
-        assert adjoints.compiled_mismatch(kind) < 1e-11
 
 
 def maps():

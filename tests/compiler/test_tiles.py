@@ -27,7 +27,11 @@ def shot(shape, boundary):
 
 @pytest.mark.parametrize(
     ("shape", "boundary"),
-    [((210, 190), "periodic"), ((210, 190), pde.Absorbing(12)), ((90, 70, 150), pde.Absorbing(8))],
+    [
+        ((210, 190), "periodic"),
+        ((210, 190), pde.Absorbing(12)),
+        ((90, 70, 150), dict.fromkeys(["x-", "y+", "z-"], pde.Absorbing(8))),
+    ],
     ids=["ring", "strips", "slabs"],
 )
 def test_tiles_give_the_bits_of_plain_sweeps(shape, boundary, rng, monkeypatch):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wavesim.autodiff.flat import chosen, spread
+from wavesim.control.each import EACH
 from wavesim.control.loop import COUNT, loop
 from wavesim.core.dispatch import apply, replay
 from wavesim.core.graph import Graph, Type, Value
@@ -56,7 +57,7 @@ class Step:
             or any(v in late for n in body.nodes if n.outputs[0] in self._joined for v in n.inputs)
             or any(
                 node.op.name == "callback"
-                or node.op.name == "each"
+                or node.op is EACH
                 or any(map(asks_for_ranks, node.graphs))
                 or any(self.splits[value] for value in node.inputs)
                 for node in filter(stands_alone, body.nodes)
