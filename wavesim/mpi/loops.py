@@ -81,8 +81,12 @@ class Loops(Driver):
         sizes = storage(sweep, lambda type: -(-type.nbytes // ranks().size))
         budget, found = min(ranks().each(_budget())), schedule.Schedule(steps, steps, 0)
         for _ in range(2):  # A shorter segment has its states closer together.
-            sizes = sizes._replace(step=-(-sizes.snapshot // _apart(found.segment)))
-            found = schedule.choose(steps, sizes, budget, share / 2)
+            apart = _apart(found.segment)
+            # A block's own history counts as work, which never takes over half of the budget.
+            sparse = sizes._replace(
+                step=-(-sizes.snapshot // apart), working=sizes.working + apart * sizes.step
+            )
+            found = schedule.choose(steps, sparse, budget, share)
         return found
 
     def advance(
