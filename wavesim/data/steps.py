@@ -47,8 +47,8 @@ class Shuffled(Stage):
 
     def walk(self) -> Iterator[Any]:
         if self.length and self.length <= self.window:  # One sort then does what the buffer would.
-            keys, ranks = list(self.source.walk()), self._ranks(self._random(), 0, self.length)
-            yield from map(keys.__getitem__, ws.argsort(ranks).tolist())
+            order = ws.argsort(self._ranks(self._random(), 0, self.length)).tolist()
+            yield from map(list(self.source.walk()).__getitem__, order)
             return
         random, size = self._random(), min(self.length or math.inf, _DRAWS_AT_ONCE)
         blocks = (self._ranks(random, start, size).tolist() for start in itertools.count(0, size))  # type: ignore[arg-type]
