@@ -15,6 +15,7 @@ from .errors import SetupError
 from .values import FINITE, POSITIVE, Value, as_tensor, checked, choose, keep, require
 
 _STEPS_PER_FEATURE, _STEPS_BETWEEN_JUMPS = 8, 60
+_NOTICEABLE = 0.02  # of a table's range
 _heard: ContextVar[list[Signal] | None] = ContextVar("signals", default=None)
 
 
@@ -178,7 +179,7 @@ class Tabulated(Signal):
         return result
 
     def longest_step(self) -> float:
-        """A share of the shortest time in which the values go most of their range and back."""
+        """A share of the shortest time in which the values both rise and fall noticeably."""
         times, values = (ws.peek(as_tensor(x, np.float64)) for x in (self.times, self.values))
         if times is None or values is None:
             return math.inf
@@ -188,11 +189,12 @@ class Tabulated(Signal):
             values = np.pad(values, ((1, 1), (0, 0)))
         if not (spread := np.ptp(values, axis=0).max(initial=0)):
             return math.inf
-        # The distance travelled from each row on.
-        path = np.cumsum(np.abs(np.diff(values, axis=0, prepend=values[:1])).max(axis=1))
-        ends = np.searchsorted(path, path[:-1] + 1.5 * spread)
+        changes = np.diff(values, axis=0, prepend=values[:1])
+        paths = [np.cumsum((sign * changes).max(axis=1, initial=0)) for sign in (1, -1)]
+        # From each row, the first by which they have done both.
+        ends = np.maximum(*[np.searchsorted(p, p[:-1] + _NOTICEABLE * spread) for p in paths])
         jumps = self.interpolation == "previous"
-        starts, ends = np.flatnonzero(ends < len(path)) + jumps, ends[ends < len(path)]
+        starts, ends = np.flatnonzero(ends < len(times)) + jumps, ends[ends < len(times)]
         spans = times[ends] - times[starts]
         shortest = spans[spans > 0].min(initial=times[-1] - times[0])
         return float(shortest) / (_STEPS_BETWEEN_JUMPS if jumps else _STEPS_PER_FEATURE)

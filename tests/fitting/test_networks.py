@@ -32,7 +32,9 @@ def test_a_network_is_fitted_beside_physical_parameters(loss, tmp_path):
     np.testing.assert_allclose(result.predict(model)[0], result.fitted, atol=1e-5)
     assert "13 weights" in result.report()
     assert "net[" not in result.report()
-    result.plot(tmp_path / "fit.png", x=X)
+    top = result.plot(tmp_path / "fit.png", x=X).axes[0]
+    assert top.get_ylim()[1] < 60
+    assert ("1 far outlier" in top.get_title()) == (loss == "huber")
     ws.save(tmp_path / "fit.h5", result)
     assert ws.load(tmp_path / "fit.h5")["stderr"]["a"] == result.stderr["a"]
 

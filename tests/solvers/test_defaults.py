@@ -16,6 +16,15 @@ def test_the_step_passes_over_no_pulse(integrator):
     assert end.item() == pytest.approx(80 * -np.expm1(-60 / 900) * np.exp(-440 / 900), rel=1e-3)
 
 
+@pytest.mark.parametrize("interpolation", ["previous", "linear"])
+def test_the_step_follows_a_weak_pulse_beside_a_strong_one(interpolation):
+    times, power = [0, 900, 2990, 3000, 3010, 7000], [40.0, 0, 0, 2, 0, 0]
+    heater = pde.Tabulated(times, power, interpolation=interpolation)
+    block = pde.Equation(None, lambda t, s: {"T": (heater(t) - 0.5 * s["T"]) / 450})
+    with ws.options(eager=True):
+        assert pde.Simulation(block).step_for({"T": 0.0}) <= 2.5
+
+
 def test_the_step_keeps_the_energy_of_a_wave():
     grid = pde.Grid(120, bounds=[(0, 60)], boundary="periodic")
     wave = pde.Equation(grid, lambda t, s: {"u": s["v"], "v": grid.laplacian(s["u"]) - s["u"]})

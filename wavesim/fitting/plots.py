@@ -16,8 +16,12 @@ from wavesim.fitting.result import FitResult
 
 _SIZE = (11.0, 6.0)
 _MOST_SERIES, _MOST_POINTS = 10, 5000
-_SHOWN = 8  # Robust thresholds; an outlier beyond would flatten the other residuals.
+_SHOWN = 8  # Robust thresholds; an outlier beyond would flatten all the rest.
 _TEXT: dict[str, Any] = {"parse_math": False}
+
+
+def _is_far(result: FitResult, residuals: Any) -> np.ndarray:
+    return np.abs(residuals) > (_SHOWN * result._robust[1] if result._robust else np.inf)
 
 
 def _positions(result: FitResult, x: Any) -> list[Any]:
@@ -47,6 +51,7 @@ def _series(result: FitResult, x: Any, observed: Any, level: float) -> list[dict
             measured = np.asarray(part.real(numbers(measured, "observed", "biufc")))
             check_shapes(part.shape, measured.shape)
             arrays["data"], curves = measured, [curve + measured for curve in curves]
+        arrays = {k: np.where(_is_far(result, residuals), np.nan, a) for k, a in arrays.items()}
         arrays |= dict(zip(("fit", "lower", "upper"), curves, strict=True))
         arrays = {
             key: part.series(np.broadcast_to(array, part.shape), axis)
@@ -83,6 +88,9 @@ def draw(
         axes["spread"].sharey(axes["residuals"])
         _draw_series(axes["fit"], axes["residuals"], shown)
         some = f", {len(shown)} of {len(every)} series" * (len(shown) < len(every))
+        residuals = result._residuals[result._data.measured()]
+        far = _is_far(result, residuals)
+        some += f", without {far.sum()} far outlier(s)" * bool(far.any())
         what = "Data and fit" if "data" in shown[0] else "Model minus data"
         axes["fit"].set_title(f"{what}, with its {100 * level:g}% band{some}")
         axes["fit"].set_ylabel(ylabel, **_TEXT)
@@ -90,13 +98,7 @@ def draw(
         axes["residuals"].set_xlabel(default if xlabel is None else xlabel, **_TEXT)
         weighted = any(part.weights is not None for part in result._data.parts)
         axes["residuals"].set_ylabel("weighted residual" if weighted else "residual")
-        residuals = result._residuals[result._data.measured()]
-        if result._robust is not None and np.abs(residuals).max() > (
-            reach := _SHOWN * result._robust[1]
-        ):
-            residuals = residuals[np.abs(residuals) <= reach]
-            axes["residuals"].set_ylim(-reach, reach)
-        axes["spread"].hist(residuals, bins=30, orientation="horizontal", color="0.6")
+        axes["spread"].hist(residuals[~far], bins=30, orientation="horizontal", color="0.6")
         axes["spread"].set_xlabel("count")
         axes["loss"].plot(result.history, ".-", color="black")
         axes["loss"].set(
