@@ -102,7 +102,7 @@ def test_the_table_reaches_every_op():
         reached |= {*names(graph), *names(optimised(in_pairs(graph)))}
     # A trace records no alias and inlines calls, and the others compute nothing.
     unused = {"alias", "call", "callback", "split", "transfer"}
-    assert set(Op.registry) - reached - {"point_order"} == unused  # Only the GPU sorts points.
+    assert set(Op.registry) - reached - {"point_order", "residual"} == unused  # The GPU's own
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

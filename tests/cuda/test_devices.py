@@ -120,6 +120,12 @@ def test_dlpack_copies_nothing(name, real_gpu, monkeypatch):
     assert take(2 * ours).tolist() == [0, 2, 4, 6, 8, 10]
 
 
+def test_dlpack_copies_when_asked(real_gpu):
+    x = ws.ones(3, device="cuda")
+    pytest.importorskip("cupy").from_dlpack(x, copy=True).fill(5)
+    assert x.numpy().tolist() == [1, 1, 1]
+
+
 def test_dlpack_waits_for_work_on_other_streams(real_gpu):
     torch = pytest.importorskip("torch")
     slowly = ws.function(lambda x: ws.scan(lambda x, _: (x + 1, None), x, length=3000)[0])

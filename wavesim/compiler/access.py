@@ -55,7 +55,7 @@ def hull(a: Box, b: Box) -> Box:
     return tuple((min(p[0], q[0]), max(p[1], q[1])) for p, q in zip(a, b, strict=True))
 
 
-def _without(box: Box, part: Box) -> Box | None:
+def without(box: Box, part: Box) -> Box | None:
     """A box that holds what is left of `box`; the least one if `part` is a slab off its end."""
     differing = [axis for axis in range(len(box)) if box[axis] != part[axis]]
     if len(differing) != 1:
@@ -127,5 +127,5 @@ def _placed(node: Node, index: Index, box: Box) -> list[Read | None]:
     for covered in pieces:
         if left is not None and covered is not None and not node.params["add"]:
             part = overlap(left, covered.box)
-            left = _without(left, part) if volume(part) else left
+            left = without(left, part) if volume(part) else left
     return [None if left is None else read(node.inputs[0], index, left), *pieces]

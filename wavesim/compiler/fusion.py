@@ -8,6 +8,7 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from typing import NamedTuple
 
 from wavesim.compiler.access import Box, Index, Read, hull, identity, read, reads, volume, whole_box
 from wavesim.compiler.points import DROP, PICK, SMALLEST_TILED, parts
@@ -24,9 +25,19 @@ from wavesim.ops.stencil import STENCIL
 _SPARE_POINTWISE, _SPARE_STENCIL = 14, 12
 _MOST_COPIES, _MOST_COPIED_CODE, _MOST_CODE = 256, 400, 1200  # These bound the time to compile.
 _SMALL = 1 << 12
-_THIN = 1 / 8
+_THIN, _RIM = 1 / 8, 8
 
 Uses = dict[Index, Box]
+
+
+class Prices(NamedTuple):
+    """What differs between devices in the choice of what to store."""
+
+    windows: bool  # Whether one computation serves all the shifts along a row.
+    rim: float  # What a nest of its own costs a thin rim, in operations on each cell of a field.
+
+
+ON_CPU, ON_GPU = Prices(windows=True, rim=0), Prices(windows=False, rim=2)
 
 
 @dataclasses.dataclass(eq=False)
@@ -44,7 +55,7 @@ class Group:
     reason: str | None = None  # Why the groups that read it could not compute it themselves.
 
 
-def _is_fusable(node: Node) -> bool:
+def is_fusable(node: Node) -> bool:
     fusable = (CONSTANT, IOTA, PLACE, STENCIL, GATHER)
     return node.op in fusable or is_view(node) or isinstance(node.op, Elementwise | Reduction)
 
@@ -67,7 +78,7 @@ def _estimates(graph: Graph) -> tuple[dict[Value, int], set[Value]]:
     cost: dict[Value, int] = defaultdict(lambda: 1)
     shifting: set[Value] = set()
     for node in graph.nodes:
-        if not _is_fusable(node) or isinstance(node.op, Reduction):
+        if not is_fusable(node) or isinstance(node.op, Reduction):
             continue
         (value,), op = node.outputs, node.op
         # A smaller operand is stored or hoisted, so it costs little here.
@@ -86,7 +97,10 @@ def _estimates(graph: Graph) -> tuple[dict[Value, int], set[Value]]:
 
 
 class _Fusion:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, prices: Prices) -> None:
+        self._prices = prices
+        dense = [node.outputs[0] for node in graph.nodes if isinstance(node.op, Elementwise)]
+        self._largest = max((value.type.size for value in dense), default=0)
         self.groups: list[Group] = []
         self._fields = [squeezed(v.shape) for v in graph.inputs if v.type.size >= SMALLEST_TILED]
         self._cost, self._shifting = _estimates(graph)
@@ -95,11 +109,11 @@ class _Fusion:
         self._computed_once: set[Value] = set()
         self._kept_apart: dict[Value, str] = {}
         for node in reversed(graph.nodes):
-            if not node.outputs[0].type.size and _is_fusable(node):
+            if not node.outputs[0].type.size and is_fusable(node):
                 self._alone(node, None, [])
             elif node.op in (SCATTER, UPDATE, PICK, DROP):
                 self._update(node)
-            elif _is_fusable(node):
+            elif is_fusable(node):
                 self._fuse(node)
             else:
                 self._alone(node, None, node.inputs)
@@ -189,7 +203,7 @@ class _Fusion:
         if value in self._computed_once and len(uses) + (value in self._in_memory) > 1:
             return "it is compared with its own extreme, so it must round alike"
         # A value is computed outside the loops over the axes after the last that it varies along,
-        # and one window serves all its shifts along a row.
+        # and one window may serve all its shifts along a row.
         shares: dict[Hashable, float] = defaultdict(float)
         code, copies = 0.0, 0
         for group, wanted in uses.items():
@@ -199,7 +213,8 @@ class _Fusion:
                 )
                 # On a thin rim, as when a boundary's adjoint folds back, most terms are padding.
                 weight = 1 if share > _THIN else _THIN
-                row = tuple(c[:2] if c.axis == len(box) - 1 and weight == 1 else c for c in index)
+                slides = self._prices.windows and weight == 1
+                row = tuple(c[:2] if c.axis == len(box) - 1 and slides else c for c in index)
                 shares[group, row] = max(shares[group, row], share * weight)
                 code, copies = code + weight, copies + 1
         if _only_moves(node):
@@ -207,11 +222,14 @@ class _Fusion:
         cost, cells = self._cost[value], value.type.size
         if any(group.code > _MOST_CODE for group in uses):
             return "the kernel would take too long to compile"
-        if cost > _SPARE_STENCIL and any(math.prod(g.space or ()) > 4 * cells for g in uses):
+        is_rim = 0 < min(value.shape, default=0) <= _RIM and cells <= _THIN * self._largest
+        rim = self._prices.rim * self._largest / cells if is_rim else 0
+        is_broadcast = not rim and any(math.prod(g.space or ()) > 4 * cells for g in uses)
+        if cost > _SPARE_STENCIL and is_broadcast:
             return "it is broadcast"
         times = sum(shares.values()) + (value in self._in_memory)
         spare = _SPARE_STENCIL if value in self._shifting else _SPARE_POINTWISE
-        if (times - 1) * cost <= spare and (code - 1) * cost <= _MOST_COPIED_CODE:
+        if (times - 1) * cost <= spare + rim and (code - 1) * cost <= _MOST_COPIED_CODE:
             return None
         if copies == len(uses):
             return "several nests read it" if len(uses) > 1 else "it is broadcast"
@@ -269,9 +287,9 @@ def _downstream(groups: Iterable[Group]) -> set[Group]:
     return found
 
 
-def fuse(graph: Graph) -> list[Group]:
+def fuse(graph: Graph, prices: Prices) -> list[Group]:
     """The groups of `graph`, in the order they run."""
-    groups = _Fusion(graph).groups
+    groups = _Fusion(graph, prices).groups
     waiting: dict[Group, int] = defaultdict(int)
     for group in groups:
         for reader in set(group.readers):

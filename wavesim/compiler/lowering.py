@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from wavesim.compiler.access import Box, volume, whole_box
-from wavesim.compiler.fusion import Group, fuse
+from wavesim.compiler.fusion import ON_CPU, Group, Prices, fuse
 from wavesim.compiler.kernel import Body, Interior, Kernel, Segment, Touch, terms_of
 from wavesim.compiler.points import PICK, parts
 from wavesim.compiler.terms import Builder, Needs, Terms
@@ -24,9 +24,9 @@ class Plan(NamedTuple):
 
 
 @functools.lru_cache(maxsize=256)
-def plan(graph: Graph) -> Plan:
+def plan(graph: Graph, prices: Prices = ON_CPU) -> Plan:
     """The steps of an optimised graph."""
-    return Plan(graph, [_step(group) for group in fuse(graph)])
+    return Plan(graph, [_step(group) for group in fuse(graph, prices)])
 
 
 def _step(group: Group) -> Kernel | Node:

@@ -8,7 +8,7 @@ from wavesim.autodiff.custom import CUSTOM
 from wavesim.compiler.points import with_ordered_points
 from wavesim.compiler.prune import prune
 from wavesim.compiler.sparse import fuses_as_guards, inputs_of, sunk, value_of
-from wavesim.compiler.sweep import SWEEP, as_sweep, expected_sweep
+from wavesim.compiler.sweep import SWEEP, as_sweep, expected_sweep, names_of
 from wavesim.control.call import CALL, COND, Nested
 from wavesim.control.each import EACH, as_loop
 from wavesim.control.hoisting import hoist
@@ -163,7 +163,7 @@ def _loop(op: Op, inputs: Tensors, params: Params) -> Tensors:
         "body": body,
         "constants": len(constants),
         "conditional": params["conditional"],
-        "names": tuple(range(len(body.outputs))),
+        "names": names_of(body),
         "sweep": expected_sweep(inputs, params, optimised),
     }
     return bind(op, [inputs[0], *constants, *inputs[split:]], simplified)

@@ -9,8 +9,9 @@ from wavesim.control.call import Nested
 from wavesim.control.loop import reverse
 from wavesim.core.dispatch import Run, replay
 from wavesim.core.graph import Graph, Params, Type
+from wavesim.core.op import Op
 from wavesim.core.tensor import Tensor
-from wavesim.core.trace import trace_graph
+from wavesim.core.trace import subgraph, trace_graph
 from wavesim.ops.elementwise import convert
 from wavesim.ops.linear import zeros
 from wavesim.ops.reductions import SUM
@@ -20,7 +21,7 @@ class _Sweep(Nested):
     """Runs `back` for each trip from the last to the first, and gives its final state.
 
     The inputs are the count, `constants` values, the loop's first carry, the first state and the
-    loop's ticket. `names` are the carry's first positions, which outlast pruning.
+    loop's ticket. `names` are those of the carry.
     `advance` is the loop's body. `back` takes the trip number, the constants, the values of that
     trip's carry that are marked in `kept`, and the state.
     """
@@ -29,7 +30,43 @@ class _Sweep(Nested):
         return params["back"].output_types
 
 
-SWEEP = _Sweep("sweep")
+class _Residual(Op):
+    """Gives its second input, a slot of a loop's carry, whose history is then that of its first.
+
+    The slot's `name` tells that history from any other's.
+    """
+
+    differentiable, stacks = False, True
+
+    def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
+        return types[1:]
+
+
+SWEEP, RESIDUAL = _Sweep("sweep"), _Residual("residual")
+
+
+def names_of(body: Graph) -> tuple[int, ...]:
+    """A name for each value of a loop's carry, which outlasts pruning."""
+    slots = [value.made_by(RESIDUAL) for value in body.outputs]
+    return tuple(slot.params["name"] if slot else place for place, slot in enumerate(slots))
+
+
+def _reading_residuals(back: Graph, body: Graph, split: int) -> Graph:
+    """`back` reading the body's slots in place of what they offer, if that stores no more."""
+    offers = [node for value in body.outputs if (node := value.made_by(RESIDUAL))]
+    if not offers:
+        return back
+    offered, count = Graph(body.inputs, [node.inputs[0] for node in offers]), len(body.inputs)
+    both = trace_graph(lambda *x: [*replay(offered, x[:count]), *replay(back, x)], back.input_types)
+    inputs = list(both.inputs)
+    for node, value in zip(offers, both.outputs, strict=False):
+        inputs[body.inputs.index(node.inputs[1])] = value
+
+    def stored(graph: Graph) -> int:
+        kept = chosen(graph.input_types[split:count], graph.used_inputs[split:count])
+        return sum(type.nbytes for type in kept)
+
+    return min(subgraph(inputs, both.outputs[len(offers) :]), back, key=stored)
 
 
 def as_sweep(inputs: Sequence[Tensor], params: Params, run: Run) -> list[Tensor]:
@@ -49,12 +86,13 @@ def as_sweep(inputs: Sequence[Tensor], params: Params, run: Run) -> list[Tensor]
         return [*added, *terms[len(sums) :]]
 
     state = [*map(zeros, sums), *inputs[count:-1]]
+    graph = trace_graph(back, [*body.input_types, *[x.type for x in state]])
     sweep = {
         "advance": body,
-        "back": trace_graph(back, [*body.input_types, *[x.type for x in state]]),
+        "back": _reading_residuals(graph, body, split),
         "constants": split - 1,
         "kept": (True,) * len(live),
-        "names": tuple(range(len(live))),
+        "names": names_of(body),
     }
     results = run(SWEEP, [*inputs[:count], *state, inputs[-1]], sweep)
     return [convert(y, x.dtype) for y, x in zip(results, chosen(inputs, varied), strict=True)]

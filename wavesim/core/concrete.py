@@ -12,6 +12,8 @@ from wavesim.core.tensor import Tensor, escaped
 from wavesim.devices import DeviceArray
 from wavesim.errors import GradientError, TracingError
 
+_MOST_FETCHED = 1 << 16  # Items; a check on so few is not worth compiling kernels for a GPU.
+
 
 class Recipe:
     """How a traced tensor follows from constants, captured tensors and Python float arguments."""
@@ -43,7 +45,10 @@ class Recipe:
         return value
 
     def run(self, floats: dict[Value, float]) -> np.ndarray:
-        arrays = self._arrays | {value: np.asarray(floats[value]) for value in self.floats}
+        arrays = {value: np.asarray(floats[value]) for value in self.floats}
+        for value, array in self._arrays.items():
+            is_small = type(array) is DeviceArray and value.type.size <= _MOST_FETCHED
+            arrays[value] = np.asarray(array) if is_small else array
         for step in self._steps:
             if isinstance(step, Node):
                 given, op = [arrays[value] for value in step.inputs], step.op

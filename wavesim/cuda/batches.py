@@ -1,11 +1,12 @@
 """Mapped items run side by side, as many at a time as fill the card."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from wavesim.arrays.shaping import concat
 from wavesim.control.batching import run_batched
 from wavesim.control.each import EACH
+from wavesim.control.loop import LOOP
 from wavesim.core.dispatch import apply, bind, replay
 from wavesim.core.graph import Graph, Params
 from wavesim.core.op import Op
@@ -14,33 +15,55 @@ from wavesim.core.trace import trace_graph
 from wavesim.ops.movement import reshape
 from wavesim.ops.reductions import SUM
 
-_CELLS_AT_ONCE = 1 << 22
+_CELLS_AT_ONCE = 1 << 23
 
 
-def _inner(graph: Graph) -> list[Graph]:
-    return [graph, *[g for node in graph.nodes for part in node.graphs for g in _inner(part)]]
+def inner_graphs(graph: Graph) -> list[Graph]:
+    return [graph, *[g for node in graph.nodes for part in node.graphs for g in inner_graphs(part)]]
 
 
 @functools.lru_cache(maxsize=256)
 def with_batched_maps(graph: Graph) -> Graph:
-    if not any(node.op is EACH for part in _inner(graph) for node in part.nodes):
+    if not any(node.op is EACH for part in inner_graphs(graph) for node in part.nodes):
         return graph
-    return trace_graph(lambda *inputs: replay(graph, inputs, _run), graph.input_types)
+    batched = trace_graph(lambda *inputs: replay(graph, inputs, _run), graph.input_types)
+    return _with_shared_loops(batched)
+
+
+def _with_shared_loops(graph: Graph) -> Graph:
+    """A map's gradient runs each item's loop again. Side by side, the first run serves both."""
+    followed = {
+        (node.inputs, node.params["body"]): node.params
+        for node in graph.nodes
+        if node.op is LOOP and "followed" in node.params
+    }
+    nodes = iter(graph.nodes)
+
+    def run(op: Op, inputs: Sequence[Tensor], params: Params) -> Sequence[Tensor]:
+        key = next(nodes).inputs, params.get("body")
+        is_plain = op is LOOP and not params["conditional"]
+        return bind(op, inputs, followed.get(key, params) if is_plain else params)
+
+    return trace_graph(lambda *inputs: replay(graph, inputs, run), graph.input_types)
+
+
+def with_inner(params: Params, rewrite: Callable[[Graph], Graph]) -> Params:
+    """A node's parameters, with each of its graphs rewritten."""
+    changed: Params = {key: rewrite(params[key]) for key in params.keys() & {"body", "graph"}}
+    if "graphs" in params:
+        changed["graphs"] = tuple(map(rewrite, params["graphs"]))
+    return params | changed
 
 
 def _run(op: Op, inputs: Sequence[Tensor], params: Params) -> Sequence[Tensor]:
-    params = dict(params)
-    for key in params.keys() & {"body", "graph"}:
-        params[key] = with_batched_maps(params[key])
-    if "graphs" in params:
-        params["graphs"] = tuple(map(with_batched_maps, params["graphs"]))
+    params = with_inner(params, with_batched_maps)
     if op is not EACH:
         return bind(op, inputs, params)
     graph, count, mapped, summed = (params[key] for key in ("graph", "count", "mapped", "summed"))
     largest = (
         max(
             value.type.size
-            for part in _inner(graph)
+            for part in inner_graphs(graph)
             for node in part.nodes
             for value in node.outputs
         )

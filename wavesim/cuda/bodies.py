@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wavesim.autodiff.flat import Mask, chosen
+from wavesim.compiler.sweep import RESIDUAL
 from wavesim.control.loop import COUNT
 from wavesim.core.dispatch import apply, bind, replay
 from wavesim.core.graph import Graph, Node, Params, Type
@@ -38,13 +39,19 @@ def forwards(body: Graph, constants: int, kept: Mask) -> Body:
     One more constant, the last, is the trip of the stacks' first row.
     """
     fixed, carried = body.input_types[1 : 1 + constants], body.input_types[1 + constants :]
+    ends = [
+        node.inputs if (node := new.made_by(RESIDUAL)) else (old, new)
+        for old, new in zip(body.inputs[1 + constants :], body.outputs, strict=True)
+    ]
+    whole = Graph(body.inputs, [new for _, new in ends] + [old for old, _ in chosen(ends, kept)])
 
     def step(_: Tensor, *rest: Tensor) -> list[Tensor]:
         first, trip, *carry = rest[constants:]
         carry, stacks = carry[: len(carried)], carry[len(carried) :]
-        pairs = zip(stacks, chosen(carry, kept), strict=True)
+        made = replay(whole, [trip, *rest[:constants], *carry])
+        pairs = zip(stacks, made[len(carried) :], strict=True)
         pushed = [apply(SCATTER, stack, x, trip - first, add=False) for stack, x in pairs]
-        return [trip + 1, *replay(body, [trip, *rest[:constants], *carry]), *pushed]
+        return [trip + 1, *made[: len(carried)], *pushed]
 
     types = [COUNT, *fixed, COUNT, COUNT, *carried, *map(stack_of, chosen(carried, kept))]
     return Body(trace_graph(step, types), constants + 1)

@@ -96,10 +96,12 @@ class Card:
     def download(self, array: Array) -> np.ndarray:
         return array.get(self.xp.cuda.Stream.null)
 
-    def export(self, array: Array, **options: Any) -> Any:
+    def export(self, array: Array, copy: bool | None = None, **options: Any) -> Any:
         """A DLPack capsule, whose consumer's stream waits for our work."""
         with self.working():
-            return array.__dlpack__(**options)
+            if copy and options.get("dl_device") in (None, array.__dlpack_device__()):
+                array, copy = array.copy(), None  # CuPy itself copies only to the host.
+            return array.__dlpack__(copy=copy, **options)
 
     def borrow(self, foreign: Any, copy: bool | None) -> Array:
         """Another library's array, once its producer's work on it is done."""

@@ -15,15 +15,18 @@ from wavesim.compiler.kernel import (
     Bound,
     Kernel,
     Load,
+    Operation,
     Position,
     Store,
     Term,
     terms_of,
 )
 from wavesim.core.graph import Shape, Value
+from wavesim.ops.elementwise import AND
 from wavesim.ops.movement import squeezed
 from wavesim.ops.reductions import Reduction
 
+_RIM = 8  # Cells
 Item = tuple[Coordinate | None, ...]  # None where the coordinate is known only at run time.
 
 
@@ -52,6 +55,21 @@ def item_of(address: Address) -> Item:
     )
 
 
+def guarded_box(guard: Term, box: Box) -> Box | None:
+    """The part of `box` where `guard` holds, if that tests nothing but the position."""
+    ends, parts = list(box), [guard]
+    for term in parts:  # Grows as it goes.
+        parts += term.parts
+        if isinstance(term, Bound):
+            low, high = ends[term.axis]
+            ends[term.axis] = (
+                (low, min(high, term.limit)) if term.upper else (max(low, term.limit), high)
+            )
+        elif not isinstance(term, Operation) or term.template != AND.template:
+            return None
+    return tuple(ends)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Nest:
     """As `Kernel`. With `parts`, a reduction leaves that many partial results, on a first axis."""
@@ -73,16 +91,21 @@ class Nest:
         return [store.array for store in self.body.stores]
 
     def box_of(self, load: Load) -> Box:
-        box = list(self.boxes.get((load.array, load.address), whole_box(self.space)))
-        guards = [load.guard] if load.guard is not None else []
-        for term in guards:  # Grows as it goes.
-            guards += term.parts
-            if isinstance(term, Bound):
-                low, high = box[term.axis]
-                box[term.axis] = (
-                    (low, min(high, term.limit)) if term.upper else (max(low, term.limit), high)
-                )
-        return overlap(tuple(box), whole_box(self.space))
+        whole = whole_box(self.space)
+        box = overlap(self.boxes.get((load.array, load.address), whole), whole)
+        return box if load.guard is None else overlap(box, guarded_box(load.guard, whole) or box)
+
+    @cached_property
+    def inner(self) -> Box:
+        """The core, and as much more as leaves out only thin rims. Strips in it are branches."""
+        bounds = [term for term in terms_of(self.body) if isinstance(term, Bound)]
+        box = []
+        for axis, (size, (low, high)) in enumerate(zip(self.space, self.core, strict=True)):
+            cuts = {0, size, *(bound.limit for bound in bounds if bound.axis == axis)}
+            first = max(cut for cut in cuts if cut <= _RIM) if low > _RIM else low
+            stop = min(cut for cut in cuts if cut >= size - _RIM) if high < size - _RIM else high
+            box.append((first, stop))
+        return tuple(box)
 
     @cached_property
     def reads(self) -> list[Use]:

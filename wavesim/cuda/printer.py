@@ -70,7 +70,7 @@ def print_stage(nests: Sequence[Nest], home: Mapping[Value, Value]) -> tuple[Cod
 
 
 def run_length(nest: Nest, longest: int) -> int:
-    terms = len(terms_of(nest.within(nest.core))) if len(nest.space) > 1 else _MOST_TERMS
+    terms = len(terms_of(nest.within(nest.inner))) if len(nest.space) > 1 else _MOST_TERMS
     return max(1, min(longest, _MOST_TERMS // terms))
 
 
@@ -201,8 +201,7 @@ def _reduction(nest: Nest, memory: Memories) -> tuple[int, list[str]]:
         f"if (part < {nest.parts})",
         f"for ({kind} m = part * {team} + member; m < {items}; m += {team * nest.parts}) {{",
         *unravelled("m", [f"p{k}" for k in reduced], tuple(space[k] for k in reduced), kind),
-        *statements.lines,
-        *inside,
+        *statements.code(whole_box(space), inside),
         "}",
         *after,
     ]

@@ -18,7 +18,7 @@ from wavesim.core.dispatch import apply, bind, replay
 from wavesim.core.graph import Graph, Node, Type, Value
 from wavesim.core.tensor import Tensor
 from wavesim.core.trace import trace_graph
-from wavesim.cuda.bodies import Body, stack_of
+from wavesim.cuda.bodies import MOST_ROWS, Body, stack_of
 from wavesim.cuda.points import invariants, order_of
 from wavesim.ops.elementwise import ADD, CONVERT, convert, where
 from wavesim.ops.indexed import GATHER, SCATTER
@@ -48,7 +48,7 @@ class Probes:
         self._field = max(max(sizes) // 4, _SMALLEST_FIELD)
         self.records, self.stacked = list[Record](), list[Value]()
         for record in self._candidates():
-            cut = self._cut(record.given)
+            cut = self._cut(record.given, record.node.outputs[0].shape[:1] == (MOST_ROWS,))
             if cut is not None:
                 self.records.append(record)
                 self.stacked += [value for value in cut if value not in self.stacked]
@@ -71,7 +71,7 @@ class Probes:
     def _is_field(self, value: Value) -> bool:
         return value not in self._fixed and value.type.size >= self._field
 
-    def _cut(self, given: Sequence[Value]) -> list[Value] | None:
+    def _cut(self, given: Sequence[Value], is_history: bool) -> list[Value] | None:
         """What to stack for `given` to follow, if that takes a few cells from a field."""
         if any(map(self._is_field, given)):
             return None
@@ -88,7 +88,7 @@ class Probes:
                 widened = node.inputs[0].made_by(CONVERT)
                 cut, probes = [*cut, (widened or node).inputs[0]], True
             elif node.op in (GATHER, SLICE):
-                cut, probes = [*cut, value], True
+                cut, probes = [*cut, value], probes or node.op is GATHER or not is_history
             else:
                 return None
         return list(dict.fromkeys(cut)) if probes else None

@@ -37,6 +37,7 @@ _SIZES = (
     8000,
 )
 _MOST_CELLS, _MOST_TRIED = 24_000, 400
+_RESERVED = 1024  # Bytes of shared memory that the driver takes for each block.
 _THREADS = 1024  # On one processor, each with 64 registers.
 
 # Microseconds, and rates per microsecond, as estimated for an H100.
@@ -93,6 +94,11 @@ def window_bytes(sizes: np.ndarray, itemsize: int) -> np.ndarray:
     first = (np.cumsum(most > 1, -1) == 1) & (most > 1)
     items = np.where(first, sizes + RUN - 1, most).prod(-1, dtype=np.int64) * sizes[..., 0]
     return -(-items * itemsize // 16) * 16
+
+
+def fitting(shared: np.ndarray, limits: Limits) -> np.ndarray:
+    """How many blocks with these bytes of shared memory fit on one processor."""
+    return (limits.shared + _RESERVED) // (shared + _RESERVED)
 
 
 def _operations(nest: Nest, axis: int, run: int) -> float:
@@ -219,7 +225,7 @@ class _Estimate:
             for ring in windows.ring.values()
             if ring in steps[-1].windows
         )
-        fit = (limits.shared + 1024) // (np.max(shared + 0 * weights, -1) + 1024)
+        fit = fitting(np.max(shared + 0 * weights, -1), limits)
         tiles = weights.sum(-1)
         together = np.minimum(
             np.where(fit >= 4, 4, np.minimum(fit, 2)),

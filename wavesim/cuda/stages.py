@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from wavesim.compiler.access import Box, hull, overlap, volume
+from wavesim.compiler.fusion import ON_GPU
 from wavesim.compiler.kernel import Kernel
 from wavesim.compiler.lowering import plan
 from wavesim.compiler.sweep import SWEEP
@@ -14,6 +15,7 @@ from wavesim.control.loop import LOOP
 from wavesim.core.graph import Graph, Node, Value
 from wavesim.cuda.nests import Nest, Use, copying, nest_of
 from wavesim.cuda.printer import in_parts
+from wavesim.cuda.strips import with_fused_strips
 from wavesim.ops.library import ENSURE
 from wavesim.ops.movement import RESHAPE
 
@@ -30,7 +32,7 @@ class Consuming(NamedTuple):
 
 def steps_of(graph: Graph) -> tuple[Graph, list[Step]]:
     """The plan of a graph, whose values are those of the equal graph that comes with it."""
-    graph, planned = plan(graph)
+    graph, planned = plan(with_fused_strips(graph), ON_GPU)
     steps: list[Step] = []
     for step in planned:
         if isinstance(step, Kernel):

@@ -19,9 +19,13 @@ from wavesim.compiler.kernel import (
     terms_of,
 )
 from wavesim.core.graph import Shape, Value
+from wavesim.cuda.branches import Fork, Line, branched
 from wavesim.cuda.expressions import Typed, c_type, expression, literal, stored_type
-from wavesim.cuda.nests import Item, Nest, item_of
+from wavesim.cuda.nests import Item, Nest, guarded_box, item_of
+from wavesim.ops.elementwise import WHERE
 
+_STRIP = 32  # Cells; in a nest so thin, nearly every warp touches the rim.
+_FAR = 1 << 62
 _NARROW = 1 << 30  # Items; below this a position and an offset fit an int.
 
 
@@ -63,17 +67,13 @@ class Statements:
         turned: Callable[[Value, Item, Box], Item] | None = None,
     ) -> None:
         self._nest, self._memory, self._turned = nest, memory, turned
-        self.lines: list[str] = []
-        self._names: dict[str, str] = {}
-        self._shift = (0, 0)
+        self._lines: dict[tuple[str, str], Line] = {}
+        self._shift, self._wanted, self._passing = (0, 0), "", False
 
-    def _named(self, kind: str, text: str) -> str:
+    def _named(self, kind: str, text: str, fork: Fork | None = None, key: str = "") -> str:
         """Equal expressions share a variable, which is how a run of positions shares its loads."""
-        key = f"{kind} {text}"
-        if key not in self._names:
-            self._names[key] = f"v{len(self._names)}"
-            self.lines.append(f"{kind} const {self._names[key]} = {text};")
-        return self._names[key]
+        line = Line(f"v{len(self._lines)}", kind, text, fork)
+        return self._lines.setdefault((kind, key or text), line).name
 
     def _ahead(self, axis: int) -> int:
         return self._shift[1] * (axis == self._shift[0])
@@ -108,46 +108,68 @@ class Statements:
             for upper in (False, True)
             if (limits[1] < given[1] if upper else limits[0] > given[0])
         ]
-        return f"{' && '.join(guards)} ? {text} : 0" if guards else text
+        kind, key = c_type(load.dtype), " ".join([*guards, text])
+        # Only what every position reads is sure to have spare rows in its window.
+        guards += [self._wanted] if self._wanted and (guards or self._passing) else []
+        return self._named(kind, f"{' && '.join(guards)} ? {text} : 0" if guards else text, key=key)
 
     def _term(self, term: Term, region: Box, known: Mapping[Term, str]) -> str:
         if isinstance(term, Number):
             return literal(np.frombuffer(term.data, term.dtype)[0], term.dtype)
         if isinstance(term, Bound):
             return self._bound(term.axis, term.upper, term.limit)
+        if isinstance(term, Load):
+            return self._load(term, region, known)
         if isinstance(term, Position):
             text = f"p{term.axis} + {self._ahead(term.axis)}"
-        elif isinstance(term, Load):
-            text = self._load(term, region, known)
         else:
             assert isinstance(term, Operation)
             operands = [Typed(known[operand], operand.dtype) for operand in term.operands]
             text = expression(term.template, operands, term.dtype)
-        return self._named(c_type(term.dtype), text)
+        return self._named(c_type(term.dtype), text, self._fork(term, known))
+
+    def _fork(self, term: Term, known: Mapping[Term, str]) -> Fork | None:
+        if not isinstance(term, Operation) or term.template != WHERE.template:
+            return None
+        guard, inside, outside = term.operands
+        box = guarded_box(guard, ((-_FAR, _FAR),) * len(self._nest.space))
+        if box is None:
+            return None
+        moved = [(low - self._ahead(k), high - self._ahead(k)) for k, (low, high) in enumerate(box)]
+        return Fork(tuple(moved), known[inside], known[outside])
 
     def evaluate(self, region: Box, axis: int = 0, ahead: int = 0) -> list[tuple[Store, str, str]]:
         """Compute the body at a position in `region`. Gives each store's place and value."""
-        nest, self._shift = self._nest, (axis, ahead)
-        body, known = nest.within(region), dict[Term, str]()
+        self._shift = axis, ahead
+        body, known = self._nest.within(region), dict[Term, str]()
         for term in terms_of(body):
             known[term] = self._term(term, region, known)
-        stores = []
-        for store in body.stores:
-            place = self._place(store.array, store.address, whole_box(nest.space), known)
-            value = known[store.term]
-            if store.combine is not None and nest.base is not None:
-                kind = c_type(store.term.dtype)
-                value = self._named(kind, combined(store, self._named(kind, place), value))
-            stores.append((store, place, value))
-        return stores
+        whole = whole_box(self._nest.space)
+        return [
+            (s, self._place(s.array, s.address, whole, known), known[s.term]) for s in body.stores
+        ]
 
-    def run(self, region: Box, axis: int = 0, count: int = 1, end: str = "") -> list[str]:
-        """A block for `count` positions along `axis`, of which only those before `end` store."""
-        made = [self.evaluate(region, axis, ahead) for ahead in range(count)]
-        for ahead, stores in enumerate(made):
-            guard = f"if ({ahead} < {end}) " if end and ahead else ""
-            self.lines += [f"{guard}{place} = {value};" for _, place, value in stores]
-        return ["{", *self.lines, "}"]
+    def code(self, region: Box, after: Sequence[str]) -> list[str]:
+        """What has been evaluated, and then `after`."""
+        return branched([*self._lines.values()], after, region)
+
+    def run(
+        self, region: Box, axis: int = 0, count: int = 1, end: str = "", passing: bool = False
+    ) -> list[str]:
+        """A block for `count` positions along `axis`, of which only those before `end` store.
+
+        With `passing`, the others may lie outside `region`.
+        """
+        stores, self._passing = [], passing
+        for ahead in range(count):
+            self._wanted = f"{ahead} < {end}" if end and ahead else ""
+            guard = self._wanted and f"if ({self._wanted}) "
+            for store, place, value in self.evaluate(region, axis, ahead):
+                adds = store.combine is not None and self._nest.base is not None
+                stores.append(
+                    f"{guard}{place} = {combined(store, place, value) if adds else value};"
+                )
+        return ["{", *self.code(region, stores), "}"]
 
 
 def combined(store: Store, left: str, right: str) -> str:
@@ -168,6 +190,19 @@ def stencil_axis(nest: Nest) -> int:
     return max(range(len(nest.space) - 1), key=lambda axis: (shifts(axis), nest.space[axis]))
 
 
+def _inside(nest: Nest, axis: int, count: int) -> list[str]:
+    """For each axis, the test that a whole run lies in the nest's inner box."""
+    return [
+        f"p{k} >= {first} && p{k} <= {stop - (count if k == axis else 1)}"
+        for k, (first, stop) in enumerate(nest.inner)
+    ]
+
+
+def _by_warp(test: str, quick: Sequence[str], general: Sequence[str]) -> list[str]:
+    """A warp that took both branches would take longer than one that takes the second."""
+    return [f"if (__all_sync(__activemask(), {test}))", *quick, "else", *general]
+
+
 def runs(
     nest: Nest, make: Callable[[], Statements], axis: int, count: int, one: Sequence[str], end: str
 ) -> list[str]:
@@ -175,17 +210,23 @@ def runs(
 
     `one` is the code for each of a run that lies on the rim.
     """
-    *rows, (low, high) = nest.core
     whole = whole_box(nest.space)
-    if not volume(nest.core) or (count == 1 and nest.core == whole):
+    if not volume(nest.inner) or (count == 1 and nest.inner == whole):
         return list(one)
-    inside = [
-        f"p{k} >= {first} && p{k} <= {stop - (count if k == axis else 1)}"
-        for k, (first, stop) in enumerate(rows)
-    ]
-    lines = make().run(nest.core, axis, count, end)
-    if (low, high) != whole[-1]:
-        # A warp that took both branches would take longer than one that takes the second.
-        test = f"__all_sync(__activemask(), p{len(rows)} >= {low} && p{len(rows)} < {high})"
-        lines = [f"if ({test})", *lines, "else", *make().run((*rows, whole[-1]), axis, count, end)]
-    return [f"if ({' && '.join(inside) or 'true'}) {{", *lines, "} else {", *one, "}"]
+    *rows, last = _inside(nest, axis, count)
+    lines = make().run(nest.inner, axis, count, end)
+    if nest.inner[-1] != whole[-1]:
+        lines = _by_warp(last, lines, make().run((*nest.inner[:-1], whole[-1]), axis, count, end))
+    return [f"if ({' && '.join(rows)}) {{", *lines, "} else {", *one, "}"]
+
+
+def guarded_runs(
+    nest: Nest, make: Callable[[], Statements], axis: int, count: int, end: str
+) -> list[str]:
+    """As `runs`, but the rim takes a run at once too, since a whole tile waits for it."""
+    whole = whole_box(nest.space)
+    general = make().run(whole, axis, count, end, passing=True)
+    if not volume(nest.inner) or nest.inner == whole or min(nest.space[-2:]) <= _STRIP:
+        return general
+    quick = make().run(nest.inner, axis, count, end)
+    return _by_warp(" && ".join(_inside(nest, axis, count)), quick, general)

@@ -16,12 +16,20 @@ from wavesim.cuda.points import each_of_a_cell
 from wavesim.cuda.printer import function
 from wavesim.cuda.program import Launch
 from wavesim.cuda.rounds import repeat
-from wavesim.cuda.shapes import RUN, Choice, choices, padded, run_of
-from wavesim.cuda.statements import Memory, Statements, index_type, runs, strides_of, unravelled
+from wavesim.cuda.shapes import RUN, Choice, choices, fitting, padded, run_of
+from wavesim.cuda.statements import (
+    Memory,
+    Statements,
+    guarded_runs,
+    index_type,
+    runs,
+    strides_of,
+    unravelled,
+)
 from wavesim.cuda.tables import MARKS, Table
 from wavesim.cuda.windows import Windows
 
-_MOST_TRIED = 6  # A choice is made from a sample of its tiles, so the others may not fit.
+_MOST_TRIED = 12  # A choice is made from a sample of its tiles, so the others may not fit.
 _HELPERS = """\
 template <typename T> __device__ inline void fetch(T* to, const T* from) {
 #if __CUDA_ARCH__ >= 800
@@ -177,17 +185,21 @@ class _Printer:
         def statements() -> Statements:
             return Statements(nest, memory, functools.partial(places.turned, nest))
 
-        work = _each_of_run(nest.space, periods, run, statements().run(whole_box(nest.space)))
+        whole, end = whole_box(nest.space), f"high{run[0]} - q{run[0]}"
+        if len(nest.space) < 2 or periods[run[0]]:
+            work = _each_of_run(nest.space, periods, run, statements().run(whole))
+            work = runs(nest, statements, *run, work, end) if len(nest.space) > 1 else work
+        else:
+            work = guarded_runs(nest, statements, *run, end)
         if len(nest.space) > 1:
-            wrapped = [
-                f"const int p{k} = {_wrapped(k, period)};" for k, period in enumerate(periods)
-            ]
-            beyond = f"if (p{len(periods) - 1} >= {nest.space[-1]}) continue;"
-            end = f"high{run[0]} - q{run[0]}"
             work = [
-                *wrapped,
-                *[beyond] * bool(periods[-1]),
-                *runs(nest, statements, *run, work, end),
+                *[f"const int p{k} = {_wrapped(k, period)};" for k, period in enumerate(periods)],
+                *[
+                    f"if (p{k} >= {size}) continue;"
+                    for k, size in enumerate(nest.space)
+                    if periods[k] and k != run[0]
+                ],
+                *work,
             ]
         return lines + self._over_box(nest, f"(row + {self._table.row.at[nest]})", run, work)
 
@@ -288,8 +300,11 @@ class Tiled:
 
 def tiled(card: Card, windows: Windows) -> Tiled | None:
     """The loop in tiles, if those fit and seem to be quicker."""
+    crowded = None
     for choice in choices(windows, card.limits)[:_MOST_TRIED]:
         table = Table(windows, choice)
-        if table.shared <= card.limits.shared and table.wraps_once:
+        fit = fitting(np.array(table.shared), card.limits) * table.wraps_once
+        if fit >= choice.together:
             return Tiled(card, windows, table, choice)
-    return None
+        crowded = crowded or (fit and (table, choice._replace(together=1)))
+    return Tiled(card, windows, *crowded) if crowded else None
