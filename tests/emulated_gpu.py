@@ -132,11 +132,7 @@ class EmulatedCard(Card):
         )
 
     def repeat(self, launches, times):
-        recorded = []
-        self.launch = lambda *launch: recorded.append(launch)
-        launches()
-        del self.launch
-        for launch in recorded * times:
+        for launch in launches * times:
             self.launch(*launch)
 
 

@@ -1,6 +1,7 @@
 """The GPU itself, through CuPy: its memory, its kernels and its one stream of work."""
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,9 @@ class Code(NamedTuple):
     blocks: int
     threads: int
     shared: int = 0  # Bytes of shared memory, besides what the source declares.
+
+
+Placed = tuple[Code, tuple[int, ...]]  # A kernel, and the addresses of its buffers.
 
 
 class Limits(NamedTuple):
@@ -53,6 +57,8 @@ class Card:
         shared = facts["MaxSharedMemoryPerBlockOptin"]
         self.limits = Limits(facts["MultiProcessorCount"], shared, memory)
         self._kernels: dict[str, Any] = {}
+        # A graph holds only addresses, and the pool tends to give a repeated call the same ones.
+        self._graph = functools.lru_cache(maxsize=64)(self._recorded)
         self._lock = threading.RLock()
         self.give_up_caches: Callable[[], None] = lambda: None
 
@@ -139,14 +145,18 @@ class Card:
         kernel = self._kernels[code.source]
         kernel((code.blocks,), (code.threads,), (struct,), shared_mem=code.shared)
 
-    def repeat(self, launches: Callable[[], None], times: int) -> None:
-        """Record `launches` as a CUDA graph, and replay it."""
-        cuda = self.xp.cuda
-        with cuda.Stream(non_blocking=True) as stream:
+    def repeat(self, launches: tuple[Placed, ...], times: int) -> None:
+        """Replay these launches as a CUDA graph."""
+        graph = self._graph(launches)
+        for _ in range(times):
+            graph.launch(self.xp.cuda.Stream.null)
+
+    def _recorded(self, launches: tuple[Placed, ...]) -> Any:
+        with self.xp.cuda.Stream(non_blocking=True) as stream:
             stream.begin_capture()
             try:
-                launches()
+                for code, addresses in launches:
+                    self.launch(code, addresses)
             finally:
                 graph = stream.end_capture()
-        for _ in range(times):
-            graph.launch(cuda.Stream.null)
+        return graph

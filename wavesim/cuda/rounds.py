@@ -1,10 +1,10 @@
 """Launches that are repeated while the buffers of a loop's carry take turns, as CUDA graphs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from wavesim.core.graph import Graph, Value
-from wavesim.cuda.card import Array, Card
+from wavesim.cuda.card import Array, Card, Placed
 from wavesim.cuda.program import Launch, launches_of
 from wavesim.cuda.stages import Stages, Step
 
@@ -47,10 +47,10 @@ def repeat(
         if buffer not in memory:
             memory[buffer] = card.empty(*buffer.type)
 
-    def run(rounds: int) -> None:
+    def placed(rounds: int) -> Iterator[Placed]:
         for _ in range(rounds):
             for code, buffers in launches:
-                card.launch(code, [card.address(memory[buffer]) for buffer in buffers])
+                yield code, tuple([card.address(memory[buffer]) for buffer in buffers])
             memory.update({buffer: memory[other] for buffer, other in turns.items()})
 
     total = times * len(launches)
@@ -58,9 +58,10 @@ def repeat(
     # Recording a launch costs about twice what starting a graph does.
     rounds = period * math.ceil(math.sqrt(total / 2) / (period * len(launches)) or 1)
     if total >= _FEWEST_RECORDED and times >= 2 * rounds:
-        card.repeat(lambda: run(rounds), times // rounds)
+        card.repeat(tuple(placed(rounds)), times // rounds)
         times %= rounds
-    run(times)
+    for code, addresses in placed(times):
+        card.launch(code, addresses)
 
 
 class Stepwise:
