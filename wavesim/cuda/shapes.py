@@ -168,11 +168,12 @@ def choices(windows: Windows, limits: Limits) -> list[Choice]:
     counts = _candidates(grid, limits.processors)
     if not len(counts):
         return []
-    # The first, the middle and the last tile along each axis stand for them all.
-    which = np.array([*itertools.product(range(3), repeat=len(grid))], np.int64)[None]
-    each = counts[:, None]
-    numbers = (each - 1) * which // 2
-    weights = np.choose(which, [each * 0 + 1, np.maximum(each - 2, 0), each > 1]).prod(-1)
+    # Along each of the last two axes, the first, the middle and the last tile stand for them all.
+    # Along any other the last does, which is never the smaller.
+    samples = [range(3) if axis >= len(grid) - 2 else [3] for axis in range(len(grid))]
+    which, each = np.array([*itertools.product(*samples)], np.int64)[None], counts[:, None]
+    numbers = np.choose(which, [each * 0, (each - 1) // 2, each - 1, each - 1])
+    weights = np.choose(which, [each * 0 + 1, np.maximum(each - 2, 0), each > 1, each]).prod(-1)
     tiles = tiles_of(grid, each, numbers)
     estimate = _Estimate(windows, limits, weights)
     found, steps = list[Choice](), list[Step]()

@@ -42,8 +42,10 @@ def _boxes(low: np.ndarray, high: np.ndarray) -> Boxes:
 
 def _clipped(boxes: Boxes, limits: Boxes, periods: np.ndarray) -> Boxes:
     """The hull of the part inside `limits`, or inside their copies a ring's length either way."""
+    if not periods.any():
+        return _boxes(np.maximum(boxes.low, limits.low), np.minimum(boxes.high, limits.high))
     found = None
-    for turn in (-1, 0, 1) if periods.any() else (0,):
+    for turn in (-1, 0, 1):
         low = np.maximum(boxes.low, limits.low + turn * periods)
         high = np.minimum(boxes.high, limits.high + turn * periods)
         found = Boxes(np.where(low < high, low, _FAR), np.where(low < high, high, -_FAR)) | found
@@ -57,7 +59,7 @@ class _Reach:
     def __init__(self, uses: Sequence[Use], periods: Sequence[int]) -> None:
         self.array, self._periods = uses[0].array, np.array([0, *periods], np.int32)
         box = np.array([[(0, 1), *use.box] for use in uses], np.int32)
-        self._limits = Boxes(box[..., 0], box[..., 1])
+        self._limits = Boxes(*[np.asfortranarray(box[..., end]) for end in (0, 1)])
         rows = [
             [(0, 0, 0, 0)]
             + [
@@ -71,7 +73,9 @@ class _Reach:
         self._first, self._last = table[..., 2], table[..., 3]
 
     def items(self, positions: Boxes) -> Boxes:
-        inside = _clipped(Boxes(*[end[:, None] for end in positions]), self._limits, self._periods)
+        # NumPy is several times quicker with the long axis, that of the tiles, innermost.
+        ends = [np.asfortranarray(end)[:, None] for end in positions]
+        inside = _clipped(Boxes(*ends), self._limits, self._periods)
         which, empty = np.arange(len(self._axes))[:, None], inside.low[..., :1] > 0
         a = self._steps * inside.low[:, which, self._axes]
         b = self._steps * (inside.high[:, which, self._axes] - 1)
