@@ -78,3 +78,12 @@ def test_a_gradient_runs_its_loop_once_and_stores_only_what_it_reads(mapped, his
     assert [len(stored) for stored in histories] == [1]
     with ws.options(device="cpu", eager=True):
         assert_close(result, slope(*arguments), 1e-12)
+
+
+def test_residuals_give_the_same_bits_from_snapshots(histories, rng):
+    slope, arguments = ws.function(ws.grad(coupled)), rng.uniform(0, 0.3, (2, 500))
+    with ws.options(device="cuda"):
+        whole = slope(*arguments)
+        with ws.options(memory=60_000):
+            assert_close(slope(*arguments), whole, 0)
+    assert 1 < max(stored[0][0] for stored in histories[1:] if stored) < 9

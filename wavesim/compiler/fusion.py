@@ -35,9 +35,11 @@ class Prices(NamedTuple):
 
     windows: bool  # Whether one computation serves all the shifts along a row.
     rim: float  # What a nest of its own costs a thin rim, in operations on each cell of a field.
+    rows: bool  # Whether the nest that writes a row of a record may store other values too.
 
 
-ON_CPU, ON_GPU = Prices(windows=True, rim=0), Prices(windows=False, rim=2)
+ON_CPU = Prices(windows=True, rim=0, rows=False)
+ON_GPU = Prices(windows=False, rim=2, rows=True)
 
 
 @dataclasses.dataclass(eq=False)
@@ -148,6 +150,8 @@ class _Fusion:
         array, order, operands = parts(node)
         index, space = identity(operands[0].shape), squeezed(operands[0].shape)
         group = self._alone(node, space, filter(None, [array, order]))
+        is_row = node.op is SCATTER and not (node.params["add"] or operands[1].shape)
+        group.shared = self._prices.rows and is_row and len(space) > 1
         for value in operands:
             self._use(group, [read(value, index[: len(value.shape)], whole_box(space))])
             nodes = ancestors([value], _Before(-1 if array.node is None else array.node.order))
@@ -255,8 +259,12 @@ class _Fusion:
             len(field) == len(space) and 4 * space[0] < field[0] and abs(field[1] - space[1]) < 32
             for field in self._fields
         )
-        for group in [*near, *(() if strip else self.groups)] if shared else ():
-            if group.shared and group.space == space and group.code <= _MOST_CODE:
+        # A row of a record draws in what is made from its values, and no other strip.
+        near += [g for v in node.inputs for g in self._uses.get(v, ()) if g.node and g.shared]
+        others = [g for g in self.groups if not g.node or value.type.size >= self._largest]
+        for group in [*near, *(() if strip else others)] if shared else ():
+            is_open = group.shared and not (reduction and group.node)
+            if is_open and group.space == space and group.code <= _MOST_CODE:
                 own = {group: uses[group]} if group in uses else {}
                 if group not in too_late and not (
                     own and (reduction or self._is_shifted(value, own))

@@ -23,6 +23,7 @@ from wavesim.compiler.kernel import (
 )
 from wavesim.core.graph import Shape, Value
 from wavesim.ops.elementwise import AND
+from wavesim.ops.indexed import SCATTER
 from wavesim.ops.movement import squeezed
 from wavesim.ops.reductions import Reduction
 
@@ -72,7 +73,10 @@ def guarded_box(guard: Term, box: Box) -> Box | None:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Nest:
-    """As `Kernel`. With `parts`, a reduction leaves that many partial results, on a first axis."""
+    """As `Kernel`, but with a `base` there may be more results after the one that starts as that.
+
+    With `parts`, a reduction leaves that many partial results, on a first axis.
+    """
 
     space: Shape
     within: Callable[[Box], Body]
@@ -152,7 +156,8 @@ class Nest:
         def within(box: Box) -> Body:
             return Body(tuple(s for s in self.within(box).stores if s.array in wanted))
 
-        return dataclasses.replace(self, within=within)
+        base = self.base if self.results[0] in wanted else None
+        return dataclasses.replace(self, within=within, base=base)
 
     def split(self, key: Callable[[Store], Hashable]) -> list[Nest]:
         groups = defaultdict(list)
@@ -163,6 +168,10 @@ class Nest:
     def by_reduction(self) -> list[Nest]:
         """Nests that each reduce along one set of axes. Plain stores go with any of them."""
         return self.split(lambda store: self._dropped(store) or self.shared_axes)
+
+
+def _updates(result: Value) -> bool:
+    return result.made_by(SCATTER) is not None
 
 
 def _is_whole(result: Value, kernel: Kernel) -> bool:
@@ -186,7 +195,7 @@ def nest_of(kernel: Kernel) -> Nest:
         return Body(
             tuple(
                 s._replace(combine=None) if _is_whole(s.array, kernel) else s
-                for s in kernel.within(box).stores
+                for s in sorted(kernel.within(box).stores, key=lambda s: not _updates(s.array))
             )
         )
 

@@ -33,12 +33,15 @@ class Consuming(NamedTuple):
 def steps_of(graph: Graph) -> tuple[Graph, list[Step]]:
     """The plan of a graph, whose values are those of the equal graph that comes with it."""
     graph, planned = plan(with_fused_strips(graph), ON_GPU)
+    whole = [nest_of(step) if isinstance(step, Kernel) else step for step in planned]
+    read = {*graph.outputs, *(value for step in whole for value in _needs(step))}
     steps: list[Step] = []
-    for step in planned:
-        if isinstance(step, Kernel):
-            steps += [part for nest in nest_of(step).by_reduction() for part in in_parts(nest)]
-        else:
+    for step in whole:
+        if isinstance(step, Node):
             steps.append(step)
+        elif not read.isdisjoint(step.results):
+            nest = step if read.issuperset(step.results) else step.only(read)
+            steps += [part for same in nest.by_reduction() for part in in_parts(same)]
     return graph, steps
 
 
@@ -147,9 +150,8 @@ class Stages:
         return value if free and origin not in map(self._origin, others) else self._copy(value)
 
     def _add_nest(self, nest: Nest, place: int) -> None:
-        if nest.base is None:
-            self.home |= {value: value for value in nest.results}
-        else:
+        self.home |= {value: value for value in nest.results}
+        if nest.base is not None:
             base = self._writable(nest.base, place, nest.sources)
             nest = nest if base is nest.base else dataclasses.replace(nest, base=base)
             self.home[nest.results[0]] = self.home[base]
@@ -192,7 +194,7 @@ class Stages:
 
     def _overwrite(self, nest: Nest, level: int, touched: Touched, live: set[Value]) -> None:
         """Let results take the buffers of sources that every other nest is done with."""
-        for result in nest.results if nest.base is None else ():
+        for result in nest.results[nest.base is not None :]:
             for source in nest.sources:
                 buffer = self.home[source]
                 late = [when for when, _ in touched[buffer] if when >= level]

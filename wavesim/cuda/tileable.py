@@ -21,7 +21,8 @@ def windows_of(graph: Graph, constants: int) -> Windows | None:
     nests = [nest for stage in body.stages for nest in stage]
     read = {body.home[array] for nest in nests for array in nest.sources}
     written = [body.home[array] for nest in nests for array in nest.results]
-    # A record or a history gains a row at each step, and the tile that makes a cell stores it.
+    # A record or a history gains a row at each step, and any tile that makes a cell stores it.
+    # Where rims overlap, two tiles store the same bits.
     stacks = {
         buffer
         for nest in nests
