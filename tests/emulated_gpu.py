@@ -2,6 +2,7 @@
 
 A block's threads are coroutines that switch at its barriers. They run in a shuffled order, so a
 missing barrier shows, and new memory is filled with a pattern, so reading it unwritten does too.
+With AddressSanitizer preloaded, so does any access outside an array or a block's shared memory.
 """
 
 import contextlib
@@ -29,7 +30,11 @@ _BEFORE = "".join(
     for name in _FUNCTIONS.split()
     for suffix in ("", "f")
 )
+_SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
 _BEFORE += """
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
 #include <ucontext.h>
 #define __global__
 #define __device__
@@ -50,6 +55,10 @@ _AFTER = """
 extern "C" void launch(void (*start)(), void* arrays, int blocks, int count, int shared,
                        char* stacks) {
   given = arrays;
+#ifdef __SANITIZE_ADDRESS__
+  ASAN_UNPOISON_MEMORY_REGION(table, shared);
+  ASAN_POISON_MEMORY_REGION((char*)table + shared, sizeof table - shared);
+#endif
   for (int block = 0; block < blocks; block++) {
     blockIdx.x = blocks - 1 - block;
     __builtin_memset(table, 0x7f, shared);
@@ -73,10 +82,11 @@ extern "C" void launch(void (*start)(), void* arrays, int blocks, int count, int
 
 
 def _built(text):
-    path = folder() / f"{hashlib.sha256(text.encode()).hexdigest()[:32]}.so"
+    path = folder() / f"{hashlib.sha256(text.encode()).hexdigest()[:32]}-{_SANITIZED}.so"
     if not path.exists():
         draft = path.with_suffix(f".{os.getpid()}")
-        flags = "-x c++ -std=c++17 -w -ffp-contract=off -shared -fPIC -pipe -nostdlib"
+        flags = "-x c++ -std=c++17 -w -ffp-contract=off -shared -fPIC -pipe"
+        flags += " -fsanitize=address --param asan-stack=0" if _SANITIZED else " -nostdlib"
         command = ["g++", *flags.split(), "-", "-o", draft, "-lm", "-lc"]
         subprocess.run(command, input=text, text=True, check=True)
         draft.replace(path)
