@@ -123,7 +123,7 @@ class EmulatedCard(Card):
             f"namespace n{k} {{\n{source.replace(' kernel(', f' kernel{k}(')}}}\n"
             for k, source in enumerate(new)
         )
-        if self._also_nvrtc:
+        if self._also_nvrtc and not _SANITIZED:  # NVRTC cannot run under the sanitizer.
             cubin(text, "90")
         text = text.replace("extern __shared__ __align__(16) int table[];", "")
         text += "".join(
