@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from wavesim.compiler.access import Box, Index, Read, hull, identity, read, reads, volume, whole_box
 from wavesim.compiler.points import DROP, PICK, SMALLEST_TILED, parts
+from wavesim.compiler.sparse import RIM
 from wavesim.core.graph import Graph, Node, Shape, Value, ancestors
 from wavesim.core.op import CONSTANT
 from wavesim.ops.elementwise import Elementwise
@@ -25,7 +26,7 @@ from wavesim.ops.stencil import STENCIL
 _SPARE_POINTWISE, _SPARE_STENCIL = 14, 12
 _MOST_COPIES, _MOST_COPIED_CODE, _MOST_CODE = 256, 400, 1200  # These bound the time to compile.
 _SMALL = 1 << 12
-_THIN, _RIM = 1 / 8, 8
+_THIN = 1 / 8
 
 Uses = dict[Index, Box]
 
@@ -226,7 +227,7 @@ class _Fusion:
         cost, cells = self._cost[value], value.type.size
         if any(group.code > _MOST_CODE for group in uses):
             return "the kernel would take too long to compile"
-        is_rim = 0 < min(value.shape, default=0) <= _RIM and cells <= _THIN * self._largest
+        is_rim = 0 < min(value.shape, default=0) <= RIM and cells <= _THIN * self._largest
         rim = self._prices.rim * self._largest / cells if is_rim else 0
         is_broadcast = not rim and any(math.prod(g.space or ()) > 4 * cells for g in uses)
         if cost > _SPARE_STENCIL and is_broadcast:

@@ -13,7 +13,7 @@ from wavesim.ops.linear import broadcast, uniform_value
 from wavesim.ops.movement import UPDATE, Region, cut, extent
 
 _MOST_PIECES = 8  # Each piece that is fused is a guard on every cell of the rim.
-_RIM = 8
+RIM = 8  # Cells; as thick as the ghosts of a wide stencil.
 _SMALL = 256
 _MOST_SUNK = 8
 
@@ -28,7 +28,7 @@ def fuses_as_guards(shape: Shape, regions: Sequence[Region]) -> bool:
 
     def along_the_rim(positions: range, n: int) -> bool:
         low, high = sorted((positions[0], positions[-1]))
-        return high < _RIM or low >= n - _RIM or (low <= _RIM and high >= n - 1 - _RIM)
+        return high < RIM or low >= n - RIM or (low <= RIM and high >= n - 1 - RIM)
 
     return all(all(map(along_the_rim, region, shape, strict=True)) for region in regions)
 

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import math
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -130,6 +130,19 @@ class Graph:
 
     def __repr__(self) -> str:
         return f"Graph({self.fingerprint})"
+
+
+def inner_graphs(graph: Graph) -> list[Graph]:
+    """`graph`, and those that its nodes hold at any depth."""
+    return [graph, *[g for node in graph.nodes for part in node.graphs for g in inner_graphs(part)]]
+
+
+def with_inner(params: Params, rewrite: Callable[[Graph], Graph]) -> Params:
+    """A node's parameters, with each of its graphs rewritten."""
+    changed: Params = {key: rewrite(params[key]) for key in params.keys() & {"body", "graph"}}
+    if "graphs" in params:
+        changed["graphs"] = tuple(map(rewrite, params["graphs"]))
+    return params | changed
 
 
 def flow_through(influences: Sequence[int], masks: Sequence[int]) -> list[int]:

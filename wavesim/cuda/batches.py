@@ -1,14 +1,14 @@
 """Mapped items run side by side, as many at a time as fill the card."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from wavesim.arrays.shaping import concat
 from wavesim.control.batching import run_batched
 from wavesim.control.each import EACH
 from wavesim.control.loop import LOOP
 from wavesim.core.dispatch import apply, bind, replay
-from wavesim.core.graph import Graph, Params
+from wavesim.core.graph import Graph, Params, inner_graphs, with_inner
 from wavesim.core.op import Op
 from wavesim.core.tensor import Tensor
 from wavesim.core.trace import trace_graph
@@ -16,10 +16,6 @@ from wavesim.ops.movement import reshape
 from wavesim.ops.reductions import SUM
 
 _CELLS_AT_ONCE = 1 << 23
-
-
-def inner_graphs(graph: Graph) -> list[Graph]:
-    return [graph, *[g for node in graph.nodes for part in node.graphs for g in inner_graphs(part)]]
 
 
 @functools.lru_cache(maxsize=256)
@@ -45,14 +41,6 @@ def _with_shared_loops(graph: Graph) -> Graph:
         return bind(op, inputs, followed.get(key, params) if is_plain else params)
 
     return trace_graph(lambda *inputs: replay(graph, inputs, run), graph.input_types)
-
-
-def with_inner(params: Params, rewrite: Callable[[Graph], Graph]) -> Params:
-    """A node's parameters, with each of its graphs rewritten."""
-    changed: Params = {key: rewrite(params[key]) for key in params.keys() & {"body", "graph"}}
-    if "graphs" in params:
-        changed["graphs"] = tuple(map(rewrite, params["graphs"]))
-    return params | changed
 
 
 def _run(op: Op, inputs: Sequence[Tensor], params: Params) -> Sequence[Tensor]:

@@ -21,13 +21,13 @@ from wavesim.compiler.kernel import (
     Term,
     terms_of,
 )
+from wavesim.compiler.sparse import RIM
 from wavesim.core.graph import Shape, Value
 from wavesim.ops.elementwise import AND
 from wavesim.ops.indexed import SCATTER
 from wavesim.ops.movement import squeezed
 from wavesim.ops.reductions import Reduction
 
-_RIM = 8  # Cells
 Item = tuple[Coordinate | None, ...]  # None where the coordinate is known only at run time.
 
 
@@ -106,8 +106,8 @@ class Nest:
         box = []
         for axis, (size, (low, high)) in enumerate(zip(self.space, self.core, strict=True)):
             cuts = {0, size, *(bound.limit for bound in bounds if bound.axis == axis)}
-            first = max(cut for cut in cuts if cut <= _RIM) if low > _RIM else low
-            stop = min(cut for cut in cuts if cut >= size - _RIM) if high < size - _RIM else high
+            first = max(cut for cut in cuts if cut <= RIM) if low > RIM else low
+            stop = min(cut for cut in cuts if cut >= size - RIM) if high < size - RIM else high
             box.append((first, stop))
         return tuple(box)
 
@@ -191,7 +191,7 @@ def nest_of(kernel: Kernel) -> Nest:
 
     @functools.cache
     def within(box: Box) -> Body:
-        # A reduction along axes of size 1 has nothing to combine.
+        # A reduction along axes of size 1 has nothing to combine. The base's result goes first.
         return Body(
             tuple(
                 s._replace(combine=None) if _is_whole(s.array, kernel) else s

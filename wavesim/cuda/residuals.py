@@ -10,11 +10,10 @@ from wavesim.autodiff.flat import vjp_graph
 from wavesim.compiler.sweep import RESIDUAL
 from wavesim.control.loop import REVERSE
 from wavesim.core.dispatch import apply, bind, replay
-from wavesim.core.graph import Graph, Params, Value
+from wavesim.core.graph import Graph, Params, Value, inner_graphs, with_inner
 from wavesim.core.op import Op
 from wavesim.core.tensor import Tensor
 from wavesim.core.trace import trace_graph
-from wavesim.cuda.batches import inner_graphs, with_inner
 from wavesim.ops.linear import zeros
 
 _MASKS = {"followed", "varied"}
