@@ -10,10 +10,10 @@ PEERS = Path(__file__).with_name(".peers")
 _TENSORFLOW = "tensorflow-cpu" if platform.machine() == "x86_64" else "tensorflow"
 # Installed one at a time and in order, so that Deepwave does not choose its own PyTorch.
 REQUIREMENTS = {
-    "deepwave": ["torch==2.13.0", "deepwave==0.1.1", "numpy==2.4.6"],
+    "deepwave": ["torch==2.16.0", "deepwave==0.1.1", "numpy==2.6.0"],
     "devito": ["devito==4.8.23"],
-    "jax": ["jax==0.10.2"],
-    "tensorflow": [f"{_TENSORFLOW}==2.22.1"],
+    "jax": ["jax==0.12.2"],
+    "tensorflow": ["numpy==2.5.5", f"{_TENSORFLOW}==2.22.1"],  # It fails to import with NumPy 2.6.
 }
 
 
