@@ -76,11 +76,11 @@ def _is_probe(node: Node, result: Value) -> bool:
     return node.op is SLICE and node.inputs[0].type.size > max(_SMALL, 8 * result.type.size)
 
 
-def _estimates(graph: Graph) -> tuple[dict[Value, int], set[Value]]:
+def estimates(nodes: Iterable[Node]) -> tuple[dict[Value, int], set[Value]]:
     """The operations in each value if all before it were inlined, and which of them shift."""
     cost: dict[Value, int] = defaultdict(lambda: 1)
     shifting: set[Value] = set()
-    for node in graph.nodes:
+    for node in nodes:
         if not is_fusable(node) or isinstance(node.op, Reduction):
             continue
         (value,), op = node.outputs, node.op
@@ -106,7 +106,7 @@ class _Fusion:
         self._largest = max((value.type.size for value in dense), default=0)
         self.groups: list[Group] = []
         self._fields = [squeezed(v.shape) for v in graph.inputs if v.type.size >= SMALLEST_TILED]
-        self._cost, self._shifting = _estimates(graph)
+        self._cost, self._shifting = estimates(graph.nodes)
         self._uses: dict[Value, dict[Group, Uses]] = defaultdict(dict)
         self._in_memory: dict[Value, list[Group]] = {value: [] for value in graph.outputs}
         self._computed_once: set[Value] = set()

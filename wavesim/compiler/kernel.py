@@ -106,6 +106,13 @@ class Body(NamedTuple):
     windows: tuple[Term, ...] = ()
 
 
+class Vectors(NamedTuple):
+    """How many `lanes` a target works on at once, and whether a shift of them is slow."""
+
+    lanes: int
+    slow_shifts: bool
+
+
 class Segment(NamedTuple):
     """A body for the vectors of a row up to `stop`. A `ragged` one may pass the row's end."""
 
@@ -150,14 +157,14 @@ class Kernel:
     """A loop nest over `space`, cut into tasks along its first axis.
 
     `guarded` is right everywhere, even a little past the end of the last axis. `interiors` gives
-    quicker bodies for vectors of so many lanes; a row takes the first that holds it. `within`
+    quicker bodies for a target's vectors; a row takes the first that holds it. `within`
     gives the body for any box, which for `core` has no guards. With a `base`, the one result starts
     as that array. With an `order`, a task is the points that lie in one row of `indexed`.
     """
 
     space: Shape
     guarded: Body
-    interiors: Callable[[int], list[Interior]]
+    interiors: Callable[[Vectors], list[Interior]]
     within: Callable[[Box], Body]
     core: Box
     reads: tuple[Touch, ...]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from wavesim.compiler.access import Box, volume, whole_box
 from wavesim.compiler.fusion import ON_CPU, Group, Prices, fuse
-from wavesim.compiler.kernel import Body, Interior, Kernel, Segment, Touch, terms_of
+from wavesim.compiler.kernel import Body, Interior, Kernel, Segment, Touch, Vectors, terms_of
 from wavesim.compiler.points import PICK, parts
 from wavesim.compiler.terms import Builder, Needs, Terms
 from wavesim.core.graph import Graph, Node
@@ -65,8 +65,8 @@ def _step(group: Group) -> Kernel | Node:
         boxes.append(whole_box(space[:-1]))
 
     @functools.cache
-    def interiors(lanes: int) -> list[Interior]:
-        return [_interior(group, terms, rows, lanes) for rows in boxes]
+    def interiors(vectors: Vectors) -> list[Interior]:
+        return [_interior(group, terms, rows, vectors) for rows in boxes]
 
     return Kernel(
         space,
@@ -88,11 +88,11 @@ def _longest_run(cuts: set[int], size: int) -> tuple[int, int]:
     return max(itertools.pairwise(ends), key=lambda pair: pair[1] - pair[0])
 
 
-def _interior(group: Group, terms: Terms, rows: Box, lanes: int) -> Interior:
+def _interior(group: Group, terms: Terms, rows: Box, vectors: Vectors) -> Interior:
     assert group.space
-    size = group.space[-1]
+    size, lanes = group.space[-1], vectors.lanes
     sliding = lanes > 1 and size >= _NARROWEST_WINDOWED * lanes
-    needs = Needs(group, (*rows, (0, size)), lanes * sliding)
+    needs = Needs(group, (*rows, (0, size)), vectors if sliding else None)
     cuts: set[int] = set()
 
     def body(start: int, stop: int, stores: bool = True) -> Body:
@@ -112,7 +112,8 @@ def _interior(group: Group, terms: Terms, rows: Box, lanes: int) -> Interior:
     if start < stop:
         segments = [Segment(start, body(0, start), False)] if start else []
         segments += [Segment(stop, body(start, stop), False)]
-        segments += [Segment(size, body(stop, size + 1), True)]
+        # With an inner cell in its region, the last body is the same for rows of any length.
+        segments += [Segment(size, body(min(stop, high - 1), size + 1), True)]
     # A task of a kernel with one axis may start anywhere along it.
     regions = [(-2 * lanes, -lanes), (-lanes, 0)] if rows else [(-2 * lanes, size + 1)] * 2
     warm_ups = tuple(body(*region, stores=False) for region in regions if needs.windows)

@@ -21,7 +21,7 @@ from wavesim.compiler.access import (
     volume,
     whole_box,
 )
-from wavesim.compiler.fusion import Group, Uses
+from wavesim.compiler.fusion import Group, Uses, estimates
 from wavesim.compiler.kernel import (
     Address,
     Body,
@@ -33,6 +33,7 @@ from wavesim.compiler.kernel import (
     Recent,
     Store,
     Term,
+    Vectors,
     number,
 )
 from wavesim.compiler.points import PICK, parts
@@ -54,6 +55,10 @@ from wavesim.ops.movement import IOTA, PLACE, UPDATE
 from wavesim.ops.reductions import SUM, Reduction
 from wavesim.ops.stencil import STENCIL, weighted_sum
 
+# Where shifts are slow, a window pays only if it saves more than so many operations, or if it
+# serves so many shifts that they share their work.
+_CHEAPER_AGAIN, _MANY_SHIFTS = 16, 6
+
 
 def _roots(value: Value, group: Group) -> list[Read]:
     """What storing `value` reads: the thing to store, then any indices."""
@@ -69,10 +74,10 @@ def _roots(value: Value, group: Group) -> list[Read]:
 class Needs:
     """Which items of which values a group needs in the rows of `box`.
 
-    With `lanes`, some are needed only through windows, and those are needed a vector `ahead`.
+    With `vectors`, some are needed only through windows, and those are needed a vector `ahead`.
     """
 
-    def __init__(self, group: Group, box: Box, lanes: int = 0) -> None:
+    def __init__(self, group: Group, box: Box, vectors: Vectors | None = None) -> None:
         self.group = group
         self.now: dict[Value, Uses] = defaultdict(dict)
         self.ahead: dict[Value, Uses] = defaultdict(dict)
@@ -80,9 +85,13 @@ class Needs:
         self.recent: dict[tuple[Value, Index], tuple[int, int]] = {}
         for value in group.stored:
             self._add(self.now, [root._replace(box=box) for root in _roots(value, group)])
+        costs, _ = estimates(v.node for v in reversed(group.computed) if vectors and v.node)
         for value in [*group.computed, *group.loaded]:
-            if lanes:
-                self._slide(value, box, lanes)
+            if vectors:
+                fewest = 2 if value in group.computed else 3
+                if vectors.slow_shifts:
+                    fewest = min(2 + _CHEAPER_AGAIN // max(costs[value], 1), _MANY_SHIFTS)
+                self._slide(value, box, vectors.lanes, fewest)
             if value.node is not None and value in group.computed:
                 for stream in (self.now, self.ahead):
                     for index, needed in stream[value].items():
@@ -93,7 +102,7 @@ class Needs:
         for value, index, box in filter(None, wanted):
             stream[value][index] = hull(stream[value].get(index, box), box)
 
-    def _slide(self, value: Value, box: Box, lanes: int) -> None:
+    def _slide(self, value: Value, box: Box, lanes: int, fewest: int) -> None:
         """Serve the reads of `value` that differ only in their shift along a row from a window."""
         last, uses = len(box) - 1, self.now[value]
         families: dict[Index, dict[int, Index]] = defaultdict(dict)
@@ -104,7 +113,7 @@ class Needs:
         for origin, members in families.items():
             middle = sorted(members)[len(members) // 2]
             near = {o - middle: index for o, index in members.items() if abs(o - middle) <= lanes}
-            if len(near) < (2 if value in self.group.computed else 3):
+            if len(near) < fewest:
                 continue
             boxes = []
             for shift, index in near.items():

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from wavesim.compiler.access import whole_box
-from wavesim.compiler.kernel import Interior, Kernel, Segment
+from wavesim.compiler.kernel import Interior, Kernel, Segment, Vectors
 from wavesim.core.graph import Shape, Value
+from wavesim.cpu.host import has_slow_shifts
 from wavesim.cpu.statements import Block, Statements
 
 # A kernel on three axes takes a range of the second one too, in the high bits of its range of
@@ -66,7 +67,7 @@ def _points(kernel: Kernel, order: Value, writer: Statements) -> list[str]:
 
 
 def _nest(kernel: Kernel, writer: Statements) -> list[str]:
-    space, interiors = writer.space, kernel.interiors(writer.lanes)
+    space, interiors = writer.space, kernel.interiors(Vectors(writer.lanes, has_slow_shifts()))
     if not interiors or interiors[-1].box != whole_box(space[:-1]):
         interiors = [*interiors, Interior((), (), (Segment(space[-1], kernel.guarded, True),))]
     lines = _row(kernel, interiors[-1], writer)
