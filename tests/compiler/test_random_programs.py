@@ -13,7 +13,8 @@ from wavesim.cpu import launches, printer
 @pytest.mark.parametrize("seed", range(int(os.environ.get("WAVESIM_RANDOM_PROGRAMS", 24))))
 def test_compiled_equals_eager(seed, monkeypatch):
     monkeypatch.setattr(launches, "_SLAB", 1)  # So that even small fields are cut into slabs.
-    monkeypatch.setattr(printer, "has_slow_shifts", lambda: seed % 4 > 1)  # Both, on any processor.
+    for trait in ("has_slow_shifts", "has_slow_masks"):  # Each way, on any processor.
+        monkeypatch.setattr(printer, trait, lambda: seed % 4 > 1)
     loss, arguments = random_program(seed)
     both = ws.value_and_grad(loss, (0, 1, 2), has_aux=True)
     with ws.options(eager=True):

@@ -107,10 +107,11 @@ class Body(NamedTuple):
 
 
 class Vectors(NamedTuple):
-    """How many `lanes` a target works on at once, and whether a shift of them is slow."""
+    """What the choice of a kernel's bodies needs to know of where it will run."""
 
     lanes: int
     slow_shifts: bool
+    costly_guards: bool  # Whether even a small kernel is worth more code to be rid of them.
 
 
 class Segment(NamedTuple):

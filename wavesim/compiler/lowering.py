@@ -14,6 +14,7 @@ from wavesim.core.graph import Graph, Node
 from wavesim.ops.indexed import GATHER
 
 _SMALLEST_INTERIOR = 2048  # Cells; below this more copies of the code are not worth compiling.
+_SHORTEST_UNGUARDED = 5  # Vectors in a row, which is enough for the same if guards are costly.
 _WIDE_RIM = 1 / 32  # Of the rows; with every guard, one takes five times as long as an inner one.
 _NARROWEST_WINDOWED = 4  # Vectors in a row; filling the windows costs about two.
 
@@ -56,16 +57,17 @@ def _step(group: Group) -> Kernel | Node:
         if group.node.op is PICK:
             whole, indexed, base = [*whole, base], base, None
     reads += [Touch(array, None, whole_box(space)) for array in whole]
-    worthwhile = order is None and math.prod(space) >= _SMALLEST_INTERIOR
-    worthwhile = worthwhile and 8 * volume(box[:-1]) >= math.prod(space[:-1])
-
-    boxes = [box[:-1]] if worthwhile else []
+    has_inside = order is None and 8 * volume(box[:-1]) >= math.prod(space[:-1])
+    boxes = [box[:-1]] if has_inside and space else []
     rim = (math.prod(space[:-1]) - volume(box[:-1])) * math.prod(space[-1:])
-    if worthwhile and rim >= max(_SMALLEST_INTERIOR, _WIDE_RIM * math.prod(space)):
+    if boxes and rim >= max(_SMALLEST_INTERIOR, _WIDE_RIM * math.prod(space)):
         boxes.append(whole_box(space[:-1]))
 
     @functools.cache
     def interiors(vectors: Vectors) -> list[Interior]:
+        long_rows = math.prod(space[-1:]) >= _SHORTEST_UNGUARDED * vectors.lanes
+        if math.prod(space) < _SMALLEST_INTERIOR and not (vectors.costly_guards and long_rows):
+            return []
         return [_interior(group, terms, rows, vectors) for rows in boxes]
 
     return Kernel(

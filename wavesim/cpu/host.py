@@ -18,6 +18,11 @@ def vector_bytes() -> int:
     return 64 if "+avx512f" in target()[2].split(",") else 32
 
 
+def has_slow_masks() -> bool:
+    """Only AVX-512 has registers for masks. Without them, a masked body takes thrice as long."""
+    return vector_bytes() < 64
+
+
 def has_slow_shifts() -> bool:
     """Without AVX-512, a shift across two vectors takes up to three instructions."""
     return is_x86() and vector_bytes() < 64

@@ -24,7 +24,7 @@ class Launcher:
     """Emits the kernels of one plan. With `constants`, the plan is the body of a loop."""
 
     def __init__(self, program: Program, plan: Plan, constants: int | None) -> None:
-        self._program = program
+        self._program, self._in_loop = program, constants is not None
         found = "" if constants is None else tiling(plan, constants)
         kernels = [step for step in plan.steps if isinstance(step, Kernel)]
         fits = all(len(k.sources) + len(k.results) <= tiles.MOST_ARRAYS for k in kernels)
@@ -81,7 +81,8 @@ class Launcher:
     def emit(self, kernel: Kernel, arrays: Mapping[Value, Array]) -> None:
         """`arrays` holds the kernel's sources and then its results."""
         program = self._program
-        source, numbers = print_kernel(kernel, {v: array.strides for v, array in arrays.items()})
+        strides = {value: array.strides for value, array in arrays.items()}
+        source, numbers = print_kernel(kernel, strides, self._in_loop)
         sharers = max(1, min(kernel.tasks, kernel.work // _WORK_PER_THREAD))
         program.most_threads = max(program.most_threads, sharers)
         common = (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from wavesim.compiler.access import whole_box
 from wavesim.compiler.kernel import Interior, Kernel, Segment, Vectors
 from wavesim.core.graph import Shape, Value
-from wavesim.cpu.host import has_slow_shifts
+from wavesim.cpu.host import has_slow_masks, has_slow_shifts
 from wavesim.cpu.statements import Block, Statements
 
 # A kernel on three axes takes a range of the second one too, in the high bits of its range of
@@ -28,10 +28,14 @@ class Printed(NamedTuple):
     numbers: list[int]
 
 
-def print_kernel(kernel: Kernel, strides: Mapping[Value, Shape]) -> Printed:
+def print_kernel(kernel: Kernel, strides: Mapping[Value, Shape], in_loop: bool) -> Printed:
     """`arrays` holds the addresses of the kernel's sources and results; `strides` count items."""
     writer = Statements(kernel, strides)
-    loops = _nest(kernel, writer) if kernel.order is None else _points(kernel, kernel.order, writer)
+    if kernel.order is None:
+        vectors = Vectors(writer.lanes, has_slow_shifts(), in_loop and has_slow_masks())
+        loops = _nest(kernel, kernel.interiors(vectors), writer)
+    else:
+        loops = _points(kernel, kernel.order, writer)
     lines = [
         *[f"from wavesim.cpu.{module} import *" for module in _MODULES],
         "",
@@ -66,8 +70,8 @@ def _points(kernel: Kernel, order: Value, writer: Statements) -> list[str]:
     )
 
 
-def _nest(kernel: Kernel, writer: Statements) -> list[str]:
-    space, interiors = writer.space, kernel.interiors(Vectors(writer.lanes, has_slow_shifts()))
+def _nest(kernel: Kernel, interiors: list[Interior], writer: Statements) -> list[str]:
+    space = writer.space
     if not interiors or interiors[-1].box != whole_box(space[:-1]):
         interiors = [*interiors, Interior((), (), (Segment(space[-1], kernel.guarded, True),))]
     lines = _row(kernel, interiors[-1], writer)
