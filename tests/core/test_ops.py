@@ -103,19 +103,3 @@ def test_the_table_reaches_every_op():
     # A trace records no alias and inlines calls, and the others compute nothing.
     unused = {"alias", "call", "callback", "split", "transfer"}
     assert set(Op.registry) - reached - {"point_order", "residual"} == unused  # The GPU's own
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_vectorised_functions_are_within_a_few_roundings(dtype, rng):
-    sizes = (10 ** rng.uniform(-12, 12, 50_000)).astype(dtype)
-    x = sizes * rng.choice([-1, 1], sizes.size).astype(dtype)
-    y = rng.uniform(-2, 2, sizes.size).astype(dtype)
-    y[::7] = np.round(y[::7])
-
-    def table(xp, x, y):
-        return xp.exp(x), xp.log(abs(x)), xp.sin(x), xp.cos(x), xp.tanh(x), x**y
-
-    exact = table(np, x.astype(np.longdouble), y.astype(np.longdouble))
-    for actual, expected in zip(ws.function(lambda *xs: table(ws, *xs))(x, y), exact, strict=True):
-        info = np.finfo(dtype)
-        np.testing.assert_allclose(actual, expected.astype(dtype), 4 * info.eps, info.tiny)

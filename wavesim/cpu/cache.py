@@ -23,15 +23,18 @@ from wavesim.cpu.host import target
 _SIGNATURE = "int64(int64, int64, int64, int64)"
 _COMPILED_IN = (
     "addressing",
+    "exponentials",
     "frame",
+    "lanes",
     "machine",
     "native",
     "printer",
+    "remainders",
     "simd",
     "staging",
     "threads",
     "tiles",
-    "transcendental",
+    "trigonometry",
 )
 _loaded: dict[str, Any] = {}  # Never emptied: programs hold the addresses of these.
 compiled_count = 0  # How many entries this process has had to compile.

@@ -17,7 +17,7 @@ _UNPACK = [
     f"right = {ALL_COLUMNS} - (last >> {COLUMN_SHIFT})",
     *[f"{end} &= {(1 << COLUMN_SHIFT) - 1}" for end in ("first", "last")],
 ]
-_MODULES = ("addressing", "simd", "staging", "transcendental")
+_MODULES = ("addressing", "exponentials", "remainders", "simd", "staging", "trigonometry")
 _CELLS_IN_A_STRIP = 8192  # Of a plane, so that the planes that a stencil spans stay in the cache.
 
 

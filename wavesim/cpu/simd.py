@@ -95,7 +95,7 @@ def _arithmetic(name: str, of_bools: str) -> Callable[..., Any]:
     return emit
 
 
-def _division(name: str) -> Callable[..., Any]:
+def division(name: str) -> Callable[..., Any]:
     """C's quotient or remainder. As in NumPy, an integer over zero gives zero."""
 
     def emit(builder: Any, vector: Vector, x: Any, y: Any) -> Any:
@@ -133,7 +133,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: _arithmetic("add", "or_"),
     ast.Sub: _arithmetic("sub", "xor"),
     ast.Mult: _arithmetic("mul", "and_"),
-    ast.Div: _division("div"),
+    ast.Div: division("div"),
     ast.LShift: _shift(left=True),
     ast.RShift: _shift(left=False),
     ast.BitAnd: lambda builder, _, x, y: builder.and_(x, y),
@@ -217,11 +217,6 @@ def isinf(builder: Any, kinds: Any, x: Any) -> Any:
 @primitive(lambda x, y: x)
 def copysign(builder: Any, kinds: Any, x: Any, y: Any) -> Any:
     return call(builder, f"llvm.copysign.{kinds[0].suffix}", x.type, x, y)
-
-
-@primitive(lambda x, y: x)
-def fmod(builder: Any, kinds: Any, x: Any, y: Any) -> Any:
-    return _division("rem")(builder, kinds[0], x, y)
 
 
 @primitive(lambda condition, x, y: x)
