@@ -57,6 +57,7 @@ def test_tiles_give_the_bits_of_plain_sweeps(shape, boundary, rng, monkeypatch):
         (lambda u: (u - u.mean(), None), "plain sweeps: a reduction"),
         (lambda u: (0.5 * (u + u[::-1]), None), "plain sweeps: a nest reads rows that are far"),
         (lambda u: (0.5 * (u + u.T), None), "plain sweeps: a nest reads or sums a field across"),
+        (lambda u: (u / u.sum(0), None), "plain sweeps: a nest reads or sums a field across"),
         (lambda u: (0.5 * u, u), "plain sweeps: each step saves a whole field"),
     ],
 )

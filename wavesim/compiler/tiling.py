@@ -84,6 +84,8 @@ class _Placement:
         self._origins: dict[Value, int] = {}
         self._placed: dict[Kernel, tuple[int, bool]] = {}
         self._place(main, 0, main.is_parallel)
+        if not self._origins:
+            raise _Refused("a nest reads or sums a field across its rows")
         while any([self._join(k) for k in self._kernels if k not in self._placed]):  # noqa: C419
             pass
 
