@@ -96,3 +96,18 @@ def test_a_processor_with_narrower_vectors_gives_the_same(tmp_path):
     script = PRELUDE + "print(ws.grad(lambda d: ws.sum(pond(u, u, d, 9) ** 2))(0.04))"
     generic = run_script(tmp_path / "a.py", script, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
     assert float(generic) == pytest.approx(float(run_script(tmp_path / "b.py", script)), rel=1e-5)
+
+
+@pytest.mark.parametrize("reduce", [ws.max, ws.min, ws.sum])
+def test_a_field_is_reduced_before_its_memory_is_reused(reduce, rng):
+    def step(_, state):
+        old, new, total = state
+        return 0.5 * new, new, total + reduce(old, 1)
+
+    def run(u):
+        return ws.fori_loop(0, 3, step, (2 * u, u + 1, u[:, 0]))
+
+    u = rng.standard_normal((20, 13))
+    with ws.options(eager=True):
+        expected = run(u)
+    assert_close(ws.function(run)(u), expected)

@@ -237,7 +237,9 @@ class Statements:
         if self._last >= 2 and not ragged:
             self._prefetch(scope)
         lines, named = scope.inner.lines, len(scope.inner.lines)
-        for store in body.stores:
+        # The sums come first. LLVM 22 moves a masked load down to the `select` of a sum, even past
+        # a store that overwrites what it reads.
+        for store in sorted(body.stores, key=self._sums_its_row, reverse=True):
             self._store(scope, store, guard)
         if self._kernel.indexed is not None:  # Each point belongs to one range of columns.
             (store,) = body.stores
