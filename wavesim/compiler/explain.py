@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from wavesim import settings
+from wavesim.compiler.components import in_components
 from wavesim.compiler.kernel import Kernel
 from wavesim.compiler.lowering import plan
 from wavesim.compiler.pairs import in_pairs
@@ -23,7 +24,7 @@ from wavesim.settings import format_bytes
 
 def explain(graph: Graph, name: str) -> str:
     inputs, outputs = (", ".join(map(repr, t)) for t in (graph.input_types, graph.output_types))
-    lines = _steps(optimised(in_pairs(graph)), 1.0)
+    lines = _steps(optimised(in_components(in_pairs(graph))), 1.0)
     return "\n".join([f"{name}({inputs}) -> {outputs or 'nothing'}", *_indented(lines)])
 
 

@@ -118,6 +118,11 @@ def _reduce(op: Op, inputs: Tensors, params: Params) -> Tensors:
     return [convert(apply(op, total, axes=axes), x.dtype)]
 
 
+def as_products(left: Tensor, right: Tensor) -> Tensor:
+    """The terms of a matrix product, which sums them along their last axis but one."""
+    return apply(MULTIPLY, expand_dims(left, -1), expand_dims(right, -3))
+
+
 def _matmul(op: Op, inputs: Tensors, params: Params) -> Tensors:
     left, right = inputs
     (result,) = op.infer([left.type, right.type], params)
@@ -125,7 +130,7 @@ def _matmul(op: Op, inputs: Tensors, params: Params) -> Tensors:
         return bind(op, inputs, params)
     if not left.size:
         return [zeros(result)]
-    products = apply(MULTIPLY, expand_dims(left, -1), expand_dims(right, -3))
+    products = as_products(left, right)
     return _reduce(SUM, [products], {"axes": (products.ndim - 2,)})
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from wavesim import settings
+from wavesim.compiler.components import in_components
 from wavesim.compiler.kernel import Kernel
 from wavesim.compiler.lowering import plan
 from wavesim.compiler.simplify import optimised
@@ -26,7 +27,7 @@ class Executable:
     """The inputs that are `in_blocks` must be in their `_slots` before each call."""
 
     def __init__(self, graph: Graph, in_blocks: Sequence[bool] = ()) -> None:
-        graph, steps = plan(optimised(graph))
+        graph, steps = plan(optimised(in_components(graph)))
         direct = {
             value
             for step in steps
