@@ -12,6 +12,7 @@ import hashlib
 import os
 import subprocess
 
+import emulated_cupy
 import numpy as np
 
 from wavesim.compiler.folders import folder
@@ -97,13 +98,16 @@ class EmulatedCard(Card):
     """It has few processors, so that small fields are cut into several tiles."""
 
     def __init__(self, also_nvrtc=True):
-        self.xp, self.limits = np, Limits(6, 227 << 10, 4 << 30)
+        self.xp, self.limits = emulated_cupy.xp, Limits(6, 227 << 10, 4 << 30)
         self._kernels, self._also_nvrtc = {}, also_nvrtc
         self._stacks = np.empty(1024 * 65536, np.uint8)
-        library._RENAMED[CORRELATE] = lambda xp, *arrays: CORRELATE.evaluate(arrays, {})[0]
+        library._RENAMED[CORRELATE] = lambda xp, *arrays: xp.asarray(
+            CORRELATE.evaluate([*map(np.asarray, arrays)], {})[0]
+        )
 
     working = checking_linear_algebra = staticmethod(contextlib.nullcontext)
-    upload = download = staticmethod(lambda array: np.array(array, order="C"))
+    download = staticmethod(lambda array: np.array(array, order="C"))
+    upload = staticmethod(lambda array: emulated_cupy.asarray(np.array(array, order="C")))
     address = staticmethod(lambda array: array.ctypes.data)
 
     def available(self):
@@ -112,7 +116,7 @@ class EmulatedCard(Card):
     def empty(self, shape, dtype):
         array = np.empty(shape, dtype)
         array.reshape(-1).view(np.uint8).fill(0x7F)
-        return array
+        return self.xp.asarray(array)
 
     def prepare(self, codes):
         new = sorted({code.source for code in codes} - self._kernels.keys())

@@ -167,6 +167,15 @@ CASES = [
      normal(4), normal(3, 4)),
     ("fft", lambda xp, x: parts(xp, [xp.fft.fft(x, 7, 0), xp.fft.rfft(x), xp.fft.rfft(x, 5),
         xp.fft.irfft(x * (1 + 2j)), xp.fft.irfft(x * (1 - 1j), 5, 0, "ortho")]), normal(3, 6)),
+    ("fft of several axes", lambda xp, x: parts(xp, [
+        xp.fft.irfftn(xp.fft.rfftn(x, axes=axes) * (1 + 2j) * x[:1, :1, :1], axes=axes)
+        for axes in ((0, 1, 2), (2, 0))] + [xp.fft.ifft2(xp.fft.fftn(x, norm="ortho") ** 2)]),
+     normal(4, 3, 5)),
+    ("spectral loop", lambda xp, u, xs: xp.scan(lambda u, x: (xp.fft.irfftn(
+        xp.fft.rfftn(xp.sin(u), axes=(1, 0)) * (x + 1j * u[:3]), u.shape[::-1], (1, 0)), x), u, xs),
+     normal(4, 5), normal(3)),
+    ("matrix and vector", lambda xp, a, x, y: (a @ x, y @ a, a.T @ y, x @ a.T, a[:, :1] @ x[None]),
+     normal(190, 180), normal(180), normal(190)),
     ("logaddexp", lambda xp, x, y: (xp.logaddexp(x, y), xp.logaddexp(x, x), xp.signbit(x)),
      normal(9), 400 * normal(9)),
     ("sort", lambda xp, x: (xp.sort(x, 0) * x, xp.argsort(x), xp.median(x)), normal(4, 5)),

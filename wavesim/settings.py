@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -116,6 +117,14 @@ def usable_cores() -> int:
     )
     limits = [quota[0] // quota[1] // neighbours] if len(quota) == 2 else []
     return max(1, min([(cores or 1) // sharers, *limits]))
+
+
+_cores_at_first = functools.cache(usable_cores)  # Asking the system takes longer than a small call.
+
+
+def threads() -> int:
+    """How many threads work may use here."""
+    return current.get().threads or _cores_at_first()
 
 
 def usable_memory() -> int:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from wavesim.arrays import maths
+from wavesim.compiler.transforms import with_joined_transforms
 from wavesim.control.call import INTERPRET, Nested
 from wavesim.control.loop import REVERSE
 from wavesim.core import dtypes
@@ -55,6 +56,7 @@ def in_pairs(graph: Graph) -> Graph:
     """`graph` with each complex value replaced by its real part and then its imaginary part."""
     if _is_real(graph):
         return graph
+    graph = with_joined_transforms(graph)
 
     def paired(*inputs: Tensor) -> list[Tensor]:
         parts: dict[Value, Parts] = dict(

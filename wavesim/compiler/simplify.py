@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 
 from wavesim.arrays.shaping import expand_dims
 from wavesim.autodiff.custom import CUSTOM
+from wavesim.compiler.pairs import in_pairs
 from wavesim.compiler.points import with_ordered_points
 from wavesim.compiler.prune import prune
 from wavesim.compiler.sparse import fuses_as_guards, inputs_of, sunk, value_of
 from wavesim.compiler.sweep import SWEEP, as_sweep, expected_sweep, names_of
-from wavesim.control.call import CALL, COND, Nested
+from wavesim.control.call import CALL, COND, INTERPRET, Nested
 from wavesim.control.each import EACH, as_loop
 from wavesim.control.hoisting import hoist
 from wavesim.control.loop import LOOP, REVERSE
@@ -31,11 +32,13 @@ from wavesim.ops.elementwise import (
 from wavesim.ops.indexed import SCATTER
 from wavesim.ops.library import ENSURE, MATMUL
 from wavesim.ops.linear import BROADCAST, broadcast, uniform_value, zeros
-from wavesim.ops.movement import PLACE, UPDATE
+from wavesim.ops.movement import PERMUTE, PLACE, UPDATE, reshape
 from wavesim.ops.reductions import MAX, MIN, SUM, Reduction
 from wavesim.ops.transfer import SPLIT
 
 _LARGEST_FUSED_PRODUCT = 1 << 15  # Multiplications; past this BLAS pays for the call to it.
+_LARGEST_FUSED_WITH_VECTOR = 1 << 18  # Then BLAS can reuse no item of the matrix.
+_FEWEST_COLUMNS = 16  # A sum down fewer waits for each row in turn.
 _LARGEST_SERIAL_SUM = 1 << 12
 Tensors = Sequence[Tensor]
 
@@ -108,6 +111,8 @@ def _ensure(op: Op, inputs: Tensors, params: Params) -> Tensors:
 def _reduce(op: Op, inputs: Tensors, params: Params) -> Tensors:
     assert isinstance(op, Reduction)
     (x,), axes = inputs, params["axes"]
+    if x.shape and all(x.shape[axis] == 1 for axis in axes):
+        return [reshape(x, op.infer([x.type], params)[0].shape)]
     total = convert(x, op.accumulator(x.dtype))
     long = [axis for axis, size in enumerate(x.shape) if size > 1]
     if x.size > _LARGEST_SERIAL_SUM and len(long) > 1 and long[0] in axes and long[-1] in axes:
@@ -123,15 +128,28 @@ def as_products(left: Tensor, right: Tensor) -> Tensor:
     return apply(MULTIPLY, expand_dims(left, -1), expand_dims(right, -3))
 
 
+def _is_transposed(x: Tensor) -> bool:
+    node = value_of(x).made_by(PERMUTE)
+    return node is not None and node.params["axes"][-2] == x.ndim - 1
+
+
 def _matmul(op: Op, inputs: Tensors, params: Params) -> Tensors:
     left, right = inputs
     (result,) = op.infer([left.type, right.type], params)
-    if result.size * left.shape[-1] > _LARGEST_FUSED_PRODUCT:
+    (rows, columns), inner = result.shape[-2:], left.shape[-1]
+    # With a vector, the terms follow the matrix as it lies in memory.
+    turned = min(rows, columns) == 1 and _is_transposed(left if rows > 1 else right)
+    if turned:
+        left, right, rows, columns = right.mT, left.mT, columns, rows
+    with_vector = columns == 1 or (rows == 1 and columns >= _FEWEST_COLUMNS)
+    most = _LARGEST_FUSED_WITH_VECTOR if with_vector else _LARGEST_FUSED_PRODUCT
+    if inner > 1 and result.size * inner > most:
         return bind(op, inputs, params)
     if not left.size:
         return [zeros(result)]
     products = as_products(left, right)
-    return _reduce(SUM, [products], {"axes": (products.ndim - 2,)})
+    (total,) = _reduce(SUM, [products], {"axes": (products.ndim - 2,)})
+    return [total.mT if turned else total]
 
 
 def _cond(op: Op, inputs: Tensors, params: Params) -> Tensors:
@@ -146,6 +164,15 @@ def _cond(op: Op, inputs: Tensors, params: Params) -> Tensors:
         no, yes = (replay(graph, inputs) for graph in graphs)
         return [apply(WHERE, inputs[0], *pair) for pair in zip(yes, no, strict=True)]
     return bind(op, inputs, {"graphs": graphs})
+
+
+def _interpret(op: Op, inputs: Tensors, params: Params) -> Tensors:
+    """A library call's derivative holds arithmetic, which fuses, and may not need every input."""
+
+    def run(part: Op, inputs: Tensors, params: Params) -> Tensors:
+        return (bind if part is INTERPRET else _run)(part, inputs, params)
+
+    return replay(in_pairs(params["graphs"][0]), inputs, run)
 
 
 def _each(op: Op, inputs: Tensors, params: Params) -> Tensors:
@@ -207,6 +234,7 @@ _RULES: dict[Op, Callable[[Op, Tensors, Params], Tensors]] = {
     SPLIT: lambda op, inputs, params: inputs,
     CALL: _cond,
     COND: _cond,
+    INTERPRET: _interpret,
     EACH: _each,
     LOOP: _loop,
     REVERSE: lambda op, inputs, params: as_sweep(inputs, params, _run),

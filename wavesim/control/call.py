@@ -19,6 +19,7 @@ from wavesim.ops.movement import is_view
 class Nested(Op):
     """An op that only compiled code evaluates."""
 
+    reads_memory = True
     # The compiler sits above this layer, and sets this when it is imported.
     compiled: ClassVar[Callable[[Graph], Callable[[Sequence[np.ndarray]], Sequence[Any]]]]
 

@@ -2,7 +2,6 @@
 
 import functools
 
-from wavesim.control.call import Nested
 from wavesim.core.graph import Graph, Node, Value
 from wavesim.core.op import CONSTANT
 from wavesim.core.trace import subgraph
@@ -52,7 +51,7 @@ def hoist(body: Graph, constants: int) -> tuple[Graph, Graph]:
 
 def _needs(node: Node) -> list[tuple[Value, bool]]:
     """Each input, and whether the node reads it from memory rather than computing it in place."""
-    whole = isinstance(node.op, Nested)
+    whole = node.op.reads_memory
     return [
         (value, bool(value.shape) and (whole or (node.op.looks_up and place == 0)))
         for place, value in enumerate(node.inputs)

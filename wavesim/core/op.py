@@ -22,6 +22,7 @@ class Op:
     registry: ClassVar[dict[str, Op]] = {}
     differentiable = True
     looks_up = False  # Whether it reads its first input at places known only at run time.
+    reads_memory = False  # Whether all its inputs must be stored whole, as for a library.
     stacks = False  # Whether its inputs may all gain the same leading axes, as a batch does.
     folds = False  # Whether tracing evaluates it on constant scalars.
 

@@ -1,7 +1,8 @@
 """From a plan to a program: each array gets memory, and gives it up after its last use."""
 
 import ctypes
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,15 +20,20 @@ from wavesim.ops.library import ENSURE
 from wavesim.ops.movement import RESHAPE
 
 
-def as_numpy(array: Array, memory: object) -> np.ndarray:
-    size = array.type.dtype.itemsize
-    strides = [stride * size for stride in array.strides]
-    return np.ndarray(array.type.shape, array.type.dtype, memory, 0, strides)  # type: ignore[arg-type]
+def _layout(array: Array) -> dict[str, Any]:
+    strides = [stride * array.type.dtype.itemsize for stride in array.strides]
+    return {"shape": array.type.shape, "dtype": array.type.dtype, "strides": strides}
 
 
-def _view(frame: np.ndarray, array: Array) -> np.ndarray:
-    nbytes = array.rows * array.pitch * array.type.dtype.itemsize
-    return as_numpy(array, (ctypes.c_char * nbytes).from_address(int(frame[array.slot])))
+def as_numpy(array: Array, memory: Any) -> np.ndarray:
+    return np.ndarray(buffer=memory, **_layout(array))
+
+
+def _viewer(array: Array) -> Callable[[np.ndarray], np.ndarray]:
+    """From a frame to the array in this slot of it."""
+    memory = ctypes.c_char * (array.rows * array.pitch * array.type.dtype.itemsize)
+    layout = _layout(array)
+    return lambda frame: np.ndarray(buffer=memory.from_address(frame.item(array.slot)), **layout)
 
 
 def _needs(step: Kernel | Node) -> list[Value]:
@@ -124,18 +130,19 @@ class Assembler:
                 source = program.writable(source, dense_pitch(source.type))
             return [Array(source.slot, types[0], dense_pitch(types[0]))]
         inputs = [self._arrays[value] for value in node.inputs]
+        is_check = node.op is ENSURE
+        results = [program.share(inputs[0])] if is_check else [*map(program.allocate, types)]
+        sources, targets = [*map(_viewer, inputs)], [*map(_viewer, results)]
 
         def evaluate(frame: np.ndarray) -> None:
-            made = node.op.evaluate([_view(frame, array) for array in inputs], node.params)
-            for result, value in zip(results, made, strict=True):
-                _view(frame, result)[...] = value
+            made = node.op.evaluate([view(frame) for view in sources], node.params)
+            for view, value in zip(targets, made, strict=True):
+                view(frame)[...] = value
 
-        if node.op is ENSURE:
-            results = [program.share(inputs[0])]
+        if is_check:
             with program.when(program.read(inputs[1]), program.register(1)):
                 program.call_python(evaluate)
         else:
-            results = [program.allocate(type) for type in types]
             program.call_python(evaluate)
         return results
 

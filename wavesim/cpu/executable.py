@@ -20,7 +20,6 @@ from wavesim.cpu.threads import Crew
 from wavesim.cpu.workspace import HANDED_OVER, Workspace, local
 
 _crew = Crew()
-_CORES = settings.usable_cores()
 
 
 class Executable:
@@ -80,7 +79,7 @@ class Executable:
         program, workspace = self._program, self._workspace()
         threads = 1
         if program.most_threads > 1:
-            threads = min(program.most_threads, settings.current.get().threads or _CORES)
+            threads = min(program.most_threads, settings.threads())
             if threads > _crew.size:
                 _crew.grow(threads, enter)
         inputs = [x if x.flags.c_contiguous else x.copy() for x in inputs]

@@ -12,7 +12,7 @@ from wavesim.core.op import Op
 from wavesim.cuda.card import Array, Card
 from wavesim.cuda.points import POINT_ORDER
 from wavesim.ops.elementwise import COMPLEX
-from wavesim.ops.fourier import FOURIER
+from wavesim.ops.fourier import FOURIER, axes_of, norm_of
 from wavesim.ops.library import ARGSORT, CORRELATE
 from wavesim.ops.reductions import Reduction
 
@@ -46,8 +46,15 @@ def _results(card: Card, op: Op, arrays: Sequence[Array], params: Params) -> Seq
     return [*map(card.xp.asarray, op.evaluate(arrays, params))]
 
 
-def _fourier(xp: Any, x: Array, kind: str, n: int) -> Array:
-    return getattr(xp.fft, kind)(x, n, norm="forward" if kind.startswith("i") else "backward")
+def _fourier(xp: Any, x: Array, **params: Any) -> Array:
+    kind, n, axes = params["kind"], params["n"], axes_of(params)
+    if kind != "irfft":
+        return getattr(xp.fft, f"{kind}n")(x, axes=axes, norm=norm_of(kind))
+    # NumPy ignores the imaginary parts at zero and at the Nyquist frequency. cuFFT may not.
+    x = xp.fft.ifftn(x, axes=axes[:-1], norm=norm_of(kind)) if axes[:-1] else x.copy()
+    for place in {0, 0 if n % 2 else n // 2}:
+        xp.moveaxis(x, axes[-1], 0)[place : place + 1].imag = 0
+    return xp.fft.irfft(x, n, axes[-1], norm_of(kind))
 
 
 def _correlate(xp: Any, x: Array, window: Array) -> Array:

@@ -24,7 +24,7 @@ class _Factor(Op):
     the results that are never complex. `rule` takes the results, the inputs and their tangents.
     """
 
-    stacks = True
+    stacks = reads_memory = True
 
     def __init__(
         self,
@@ -155,6 +155,7 @@ EIGH = _Factor("eigh", np.linalg.eigh, lambda n, _: [(n,), (n, n)], _eigh, real=
 SVD = _Factor("svd", lambda a: np.linalg.svd(a, full_matrices=False),
               lambda m, n: [(m, min(m, n)), (min(m, n),), (min(m, n), n)], _svd, real=[1])
 QR = _Factor("qr", np.linalg.qr, lambda m, n: [(m, min(m, n)), (min(m, n), n)], _qr)
-PINV = _Factor("pinv", np.linalg.pinv, lambda m, n: [(n, m)], _pinv)
+# CuPy knows `rtol` only by its place.
+PINV = _Factor("pinv", lambda a, rtol: np.linalg.pinv(a, rtol), lambda m, n: [(n, m)], _pinv)
 SLOGDET = _Factor("slogdet", np.linalg.slogdet, lambda *_: [(), ()], _slogdet, real=[1])
 # fmt: on

@@ -114,7 +114,7 @@ def _scaled(g: np.ndarray, slope: np.ndarray) -> np.ndarray:
 
 
 def _converted(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    return (x.real if dtype.kind == "f" else x).astype(dtype)
+    return (x.real if dtype.kind == "f" else x).astype(dtype, copy=False)
 
 
 def _joined(real: np.ndarray, imaginary: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from wavesim.ops.movement import cut, permute, zero_padded
 class _Bilinear(Linear):
     """An op that is linear in each of its two inputs apart."""
 
-    has_real_weights = False
+    has_real_weights, reads_memory = False, True
 
     def jvp(
         self, inputs: Sequence[Tensor], tangents: Derivatives, params: Params

@@ -121,6 +121,11 @@ def _matrices(*types: Type) -> bool:
     return len({type.dtype for type in types}) == 1 and all(len(t.shape) >= 2 for t in types)
 
 
+def _fourier(x: Type, *, kind: str, n: int) -> bool:
+    fitting = _whole(n) and x.shape[-1:] == (n // 2 + 1 if kind == "irfft" else n,)
+    return fitting and kind in ("fft", "ifft", "rfft", "irfft")
+
+
 def _ensure(x: Type, flag: Type, *details: Type, message: str, error: type, origin: str) -> bool:
     text = re.sub(r"\{\{|\}\}|\{\d*(:[<>+-]?\d{0,2}[,_]?(\.\d\d?)?[a-z%]?|!r)?\}", "", message)
     return flag == _FLAG and "{" not in text + origin and issubclass(error, Exception)
@@ -190,7 +195,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "correlate": lambda x, window: x.dtype == window.dtype,
     "cumulative_sum": lambda x, *, axis: _whole(axis) and axis < len(x.shape),
     **dict.fromkeys(["argsort", "sort"], lambda x: x.shape),
-    "fourier": lambda x, *, kind, n: kind in ("fft", "ifft", "rfft", "irfft") and _whole(n),
+    "fourier": _fourier,
     **dict.fromkeys(["solve", "cholesky", "eigh", "svd", "qr", "slogdet"], _matrices),
     "pinv": lambda x, *, rtol: _matrices(x) and type(rtol) is float,
     "ensure": _ensure,
