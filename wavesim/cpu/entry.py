@@ -10,3 +10,7 @@ enter = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 4)(function_address
 
 def count_references(frame: int, block: int, change: int) -> None:
     enter(frame, 0, block, change)
+
+
+def release_stack(frame: int, top: int) -> None:
+    enter(frame, 0, top, 0)

@@ -9,7 +9,8 @@ from wavesim.cpu.native import native, put
 
 SIZE_CLASSES = 400
 FREE = 0  # The frame starts with a list of free blocks for each size class.
-DETAIL, STACK, QUEUED, HELD, GEOMETRY = range(SIZE_CLASSES, SIZE_CLASSES + 5)
+# BORROWED counts the arrays of Python's that have gone on the stack.
+DETAIL, STACK, BORROWED, QUEUED, HELD, GEOMETRY = range(SIZE_CLASSES, SIZE_CLASSES + 6)
 CREW, QUEUE, EPOCH, HIRED, PROGRAM, NEXT, THREADS, REGISTERS = range(GEOMETRY + 1, GEOMETRY + 9)
 
 HEADER = 128  # Bytes before a block's data.

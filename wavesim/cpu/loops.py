@@ -8,6 +8,7 @@ from wavesim.autodiff.flat import chosen
 from wavesim.compiler.sweep import shares
 from wavesim.control.loop import COUNT
 from wavesim.core.graph import Graph, Params
+from wavesim.cpu import frame as f
 from wavesim.cpu import machine as m
 from wavesim.cpu import snapshots
 from wavesim.cpu.program import Array, Program
@@ -40,15 +41,27 @@ class Loops:
 
     def loop(self, params: Params, carry: Sequence[Array]) -> list[Array]:
         program, step, count = self._program, self._step, self._count
-        ticket, due = program.register(0), program.register()
+        ticket, due, keeping = program.register(0), program.register(), program.register()
+        below, borrowed = program.register(), program.register()
         sweep = dict(params["sweep"] or ())
         saved = {
             k: x for k, x in zip(params["names"], carry, strict=True) if k in sweep.get("names", ())
         }
+        kept = {name: saved[name] for name in snapshots.kept_names(sweep)} if sweep else {}
 
         def begin(frame: np.ndarray) -> None:
             share = shares(sweep, self._share)[0]
-            frame[ticket], frame[due] = snapshots.begin(sweep, frame[count], share)
+            frame[ticket], frame[due], frame[keeping] = snapshots.begin(sweep, frame[count], share)
+            if frame[keeping]:
+                frame[below], frame[borrowed] = frame[f.STACK], frame[f.BORROWED]
+                frame[f.STACK] = 0
+
+        def leave(frame: np.ndarray) -> None:
+            top, frame[f.STACK] = frame[f.STACK], frame[below]
+            lasting = (
+                frame[f.BORROWED] == frame[borrowed]
+            )  # Python's arrays may not outlive a call.
+            snapshots.leave(frame[ticket], frame[step], kept, top, lasting=lasting)
 
         def save(frame: np.ndarray) -> None:
             frame[due] = snapshots.save(frame[ticket], saved)
@@ -60,8 +73,13 @@ class Loops:
 
         if sweep:
             program.call_python(begin)
+            with program.when(program.zero, keeping):
+                program.move_all([*saved.values()], [*map(program.writable, saved.values())])
         stop_unless_wanted()
         with program.repeat(step, count):
+            if sweep:
+                with program.when(program.zero, keeping):
+                    self._stack(m.PUSH, [*kept.values()])
             self._trip(params["body"], (), carry, self._share)
             program.emit(m.ADD, step, step, 1)
             stop_unless_wanted()
@@ -69,6 +87,9 @@ class Loops:
                 with program.when(program.plus(due, -1), step):
                     program.call_python(save)
         program.emit(m.FLUSH)
+        if sweep:
+            with program.when(program.zero, keeping):
+                program.call_python(leave)
         return [*carry, program.boxed(step, COUNT), program.boxed(ticket, COUNT)]
 
     def _stack(self, code: int, arrays: Sequence[Array]) -> None:
@@ -94,7 +115,8 @@ class Loops:
         if not kept:
             go_back(zero, self._count)
             return state
-        table, row, end = self._actions(params, rest[-1], own)
+        program.size_classes.update(array.size_class for array in carry)  # Of what the loop left.
+        table, row, end, history = self._actions(params, rest[-1], own)
         with program.when(zero, self._count):
             self._stack(m.PUSH, carry)
         program.release(*carry)
@@ -111,6 +133,8 @@ class Loops:
                 program.release(*carry)
                 named = dict(zip(params["names"], carry, strict=True))
                 program.call_python(lambda _: snapshots.restore(named))
+            with program.when(zero, history):
+                program.emit(m.ADD, step, stop, 0)
             with program.repeat(step, last):
                 with program.when(zero, reverse):
                     self._stack(m.PUSH, kept)
@@ -120,21 +144,29 @@ class Loops:
                 self._stack(m.PUSH, carry)
                 program.release(*carry)
             with program.when(zero, reverse):
-                self._stack(m.PUSH, kept)
+                below = program.plus(f.STACK, 0)
+                with program.when(zero, history):
+                    program.emit(m.ADD, f.STACK, history, 0)
+                with program.when(history, self._one):
+                    self._stack(m.PUSH, kept)
                 program.release(*carry)
                 go_back(start, stop)
+                with program.when(zero, history):
+                    program.emit(m.ADD, f.STACK, below, 0)
         return state
 
-    def _actions(self, params: Params, ticket: Array, share: float) -> tuple[Array, int, int]:
-        """The table of actions, chosen at run time, and registers with its start and its end."""
+    def _actions(self, params: Params, ticket: Array, share: float) -> tuple[Array, int, int, int]:
+        """The table of actions, and registers with its start, its end and any history's top."""
         program = self._program
         table, end, claim = program.slot(COUNT), program.register(), program.read(ticket)
+        history = program.register()
         program.release(ticket)
 
         def choose(frame: np.ndarray) -> np.ndarray:
-            actions = snapshots.actions(params, frame[self._count], share, frame[claim])
+            steps = frame[self._count]
+            actions, frame[history] = snapshots.actions(params, steps, share, frame[claim])
             frame[table.slot], frame[end] = actions.ctypes.data, actions.size
             return actions
 
         program.call_python(choose)
-        return table, program.register(0), end
+        return table, program.register(0), end, history

@@ -97,6 +97,7 @@ def _manage_memory(frame: int, code: int, at: int) -> bool:
         if not cell:
             return False
         count(frame, block, 1)
+        put(frame, f.BORROWED, word(frame, f.BORROWED) + (0 if block else 1))
         put(cell, _SAVED, address)
         put(cell, _SAVED + 1, block)
         put(cell, f.LINK, word(frame, f.STACK))
@@ -109,6 +110,15 @@ def _manage_memory(frame: int, code: int, at: int) -> bool:
     put(frame, slot, address)
     put(frame, slot + 1, block)
     return True
+
+
+@native
+def _release_stack(frame: int, cell: int) -> None:
+    while cell:
+        below = word(cell, f.LINK)
+        count(frame, word(cell, _SAVED + 1), -1)
+        count(frame, cell, -1)
+        cell = below
 
 
 @native
@@ -173,12 +183,16 @@ def _run(frame: int) -> int:
 def enter(address: int, part: int, block: int, change: int) -> int:
     """Run the frame at `address` until it needs Python.
 
-    With a `part`, serve the crew at that address instead. With a `block`, change its references.
+    With a `part`, serve the crew at that address instead. With a `block`, change its references;
+    with no `change`, it is the top cell of a stack to release.
     """
     if part:
         return work(address, part)
-    if block:
+    if block and change:
         count(address, block, change)
+        return DONE
+    if block:
+        _release_stack(address, block)
         return DONE
     mode = flush_denormals()
     put(address, f.HIRED, hire(word(address, f.CREW), word(address, f.THREADS)))

@@ -1,15 +1,16 @@
-"""Snapshots that a loop leaves for its gradient, which then need not run it a third time.
+"""What a loop leaves to spare its gradient one run of it: snapshots, or a history that fits whole.
 
 A thread keeps only its latest loop's, so that many loops on one tape stay inside one budget.
 """
 
 import dataclasses
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from wavesim import settings
+from wavesim.autodiff.flat import chosen
 from wavesim.compiler import schedule
 from wavesim.compiler.sweep import storage
 from wavesim.core.graph import Params
@@ -31,18 +32,38 @@ class _Note:
     ticket: int
     schedule: schedule.Schedule
     due: list[int]  # The steps still to be saved.
+    kept: Sequence[int] = ()  # The names of what each step of a history holds.
 
 
-def begin(sweep: Params, steps: int, share: float) -> tuple[int, int]:
-    """Prepare to save for `sweep`. Gives the ticket, and the first step to save."""
-    chosen = _schedule(sweep, steps, share)
-    leading = itertools.takewhile(lambda row: not row[2], schedule.actions(chosen).tolist())
-    note = _Note(next(_tickets), chosen, [stop for _, stop, _ in leading])
-    if not note.due:
-        return 0, NEVER
+def kept_names(sweep: Params) -> list[int]:
+    return chosen(sweep["names"], sweep["kept"])
+
+
+def begin(sweep: Params, steps: int, share: float) -> tuple[int, int, bool]:
+    """The ticket for `sweep`, the first step to save, and whether to keep a history instead."""
+    plan = _schedule(sweep, steps, share)
+    leading = itertools.takewhile(lambda row: not row[2], schedule.actions(plan).tolist())
+    note = _Note(next(_tickets), plan, [stop for _, stop, _ in leading])
+    if plan.steps < 2:
+        return 0, NEVER, False
     local.workspace.drop_snapshots()
     local.workspace.note = note
-    return note.ticket, note.due.pop(0)
+    return note.ticket, note.due.pop(0) if note.due else NEVER, not note.due
+
+
+def _hold(arrays: Iterable[Array]) -> None:
+    local.workspace.held_classes = frozenset(array.size_class for array in arrays)
+
+
+def leave(ticket: int, steps: int, kept: Mapping[int, Array], top: int, *, lasting: bool) -> None:
+    """Take over the stack with this `top`, which has these arrays for each of the steps."""
+    workspace = local.workspace
+    workspace.drop_snapshots()
+    workspace.history = int(top)
+    workspace.note = _Note(ticket, schedule.Schedule(steps, steps, 0), [], list(kept))
+    _hold(kept.values())
+    if not lasting:
+        workspace.drop_snapshots()
 
 
 def save(ticket: int, carry: Mapping[int, Array]) -> int:
@@ -57,21 +78,29 @@ def save(ticket: int, carry: Mapping[int, Array]) -> int:
     for block in blocks.values():
         workspace.count(block, 1)
     workspace.snapshots.append(blocks)
+    _hold(carry.values())
     return note.due.pop(0) if note.due else NEVER
 
 
-def actions(sweep: Params, steps: int, share: float, ticket: int) -> np.ndarray:
-    """The table for a sweep, which restores the snapshots that go with `ticket` if they suit."""
-    workspace, chosen = local.workspace, _schedule(sweep, steps, share)
-    table = np.pad(schedule.actions(chosen), ((0, 0), (0, 1)))
-    note, saved = workspace.note, workspace.snapshots
-    suits = note is not None and (note.ticket, note.schedule) == (ticket, chosen)
-    if suits and saved and saved[0].keys() >= set(sweep["names"]):
+def actions(sweep: Params, steps: int, share: float, ticket: int) -> tuple[np.ndarray, int]:
+    """The table for a sweep, and the top of its history or else zero.
+
+    What was left with `ticket` is taken up if it suits.
+    """
+    workspace, plan = local.workspace, _schedule(sweep, steps, share)
+    rows = schedule.actions(plan)
+    table = np.zeros((len(rows), ACTION_WORDS), np.int64)
+    table[:, :-1] = rows
+    note, saved, top = workspace.note, workspace.snapshots, 0
+    suits = note is not None and (note.ticket, note.schedule) == (ticket, plan)
+    if suits and note.kept == kept_names(sweep):
+        top, workspace.history = workspace.history, 0
+    elif suits and saved and saved[0].keys() >= set(sweep["names"]):
         table[: len(saved), 0], table[: len(saved), 3] = table[: len(saved), 1], 1
     else:
         workspace.drop_snapshots()
     workspace.note = None
-    return table
+    return table, top
 
 
 def restore(carry: Mapping[int, Array]) -> None:

@@ -1,6 +1,5 @@
 """A thread's frame and the memory that its programs reuse, since fresh pages are slow."""
 
-import ctypes
 import math
 import threading
 from collections import defaultdict
@@ -10,7 +9,7 @@ import numpy as np
 
 from wavesim.core.graph import Shape, Type
 from wavesim.cpu import frame as f
-from wavesim.cpu.entry import count_references
+from wavesim.cpu.entry import count_references, release_stack
 from wavesim.cpu.tiles import QUEUE_WORDS
 
 _LINE = 64
@@ -66,7 +65,9 @@ class Workspace:
         self._memory: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
         self.frame[: f.CREW] = 0
         self.snapshots: list[dict[int, int]] = []  # Blocks that outlive a call, by their names.
-        self.note: Any = None  # What they are snapshots of.
+        self.history = 0  # Or the top cell of a stack that does.
+        self.note: Any = None  # What they are of.
+        self.held_classes = frozenset[int]()  # And their sizes.
 
     def count(self, block: int, change: int) -> None:
         """Change the references to a block."""
@@ -79,7 +80,10 @@ class Workspace:
         for snapshot in self.snapshots:
             for block in snapshot.values():
                 self.count(block, -1)
-        self.snapshots, self.note = [], None
+        if self.history:
+            release_stack(self.address, self.history)
+        self.snapshots, self.history, self.note = [], 0, None
+        self.held_classes = frozenset()
 
     def reserve(self, words: int, crew: int) -> None:
         self.frame = np.concatenate([self.frame, np.zeros(words + 1024, np.int64)])
@@ -108,8 +112,7 @@ class Workspace:
         return blocks
 
     def _trim(self, in_use: frozenset[int]) -> None:
-        held = {block for snapshot in self.snapshots[:1] for block in snapshot.values()}
-        in_use |= {ctypes.c_int64.from_address(block + 8 * f.CLASS).value for block in held}
+        in_use |= self.held_classes
         idle = {
             number: len(slabs) * max(_SLAB, _class_bytes(number))
             for number, slabs in self._memory.items()
