@@ -56,6 +56,14 @@ def test_a_complex_gradient_points_uphill(run):
     assert ws.check_gradients(run(lambda z: ws.fft.fft(z * z.conj() + z**3)), z + 0.5) < 1e-2
 
 
+@modes
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_complex_number_over_zero_is_infinite(run):
+    z, w = np.array([1 - 2j, 3j, 0, 1 + 1j]), np.array([0, 0, 0, 2j])
+    found = run(ws.divide)(z, w).numpy()
+    np.testing.assert_array_equal(found.view(float), (z / w).view(float))
+
+
 def test_a_complex_variable_descends():
     z = ws.Variable(0j)
     with ws.GradientTape() as tape:

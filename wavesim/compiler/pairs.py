@@ -164,7 +164,7 @@ def _quotient(z: Parts, w: Parts) -> Parts:
         return z[0] / w[0], z[1] / w[0]
     # Squares of the parts as they stand could overflow.
     size = maths.stop_gradient(maths.maximum(abs(w[0]), abs(w[1])))
-    c, d = w[0] / size, w[1] / size
+    c, d = (maths.where(size == 0, unit, part / size) for part, unit in zip(w, (1, 0), strict=True))
     return [part / ((c * c + d * d) * size) for part in _product(z, (c, -d))]
 
 
