@@ -38,7 +38,7 @@ from wavesim.ops.transfer import SPLIT
 
 _LARGEST_FUSED_PRODUCT = 1 << 15  # Multiplications; past this BLAS pays for the call to it.
 _LARGEST_FUSED_WITH_VECTOR = 1 << 18  # Then BLAS can reuse no item of the matrix.
-_FEWEST_COLUMNS = 16  # A sum down fewer waits for each row in turn.
+_SHORTEST_FUSED_ROW = 128  # Of a lone matrix; on shorter ones BLAS is up to eight times as fast.
 _LARGEST_SERIAL_SUM = 1 << 12
 Tensors = Sequence[Tensor]
 
@@ -141,8 +141,9 @@ def _matmul(op: Op, inputs: Tensors, params: Params) -> Tensors:
     turned = min(rows, columns) == 1 and _is_transposed(left if rows > 1 else right)
     if turned:
         left, right, rows, columns = right.mT, left.mT, columns, rows
-    with_vector = columns == 1 or (rows == 1 and columns >= _FEWEST_COLUMNS)
-    most = _LARGEST_FUSED_WITH_VECTOR if with_vector else _LARGEST_FUSED_PRODUCT
+    row, is_stack = inner if columns == 1 else columns, result.size > rows * columns
+    gains = min(rows, columns) == 1 and (row >= _SHORTEST_FUSED_ROW or is_stack)
+    most = _LARGEST_FUSED_WITH_VECTOR if gains else _LARGEST_FUSED_PRODUCT
     if inner > 1 and result.size * inner > most:
         return bind(op, inputs, params)
     if not left.size:

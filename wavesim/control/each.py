@@ -45,7 +45,7 @@ class _Each(Nested):
 
     def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
         options, count = settings.current.get(), params["count"]
-        threads = options.threads or settings.usable_cores()
+        threads = settings.threads()
         if threads == 1 or count < threads:  # Then the threads are better spent inside each item.
             return super().evaluate(arrays, params)
         run, pool = Nested.compiled(params["graph"]), _pool(threads, os.getpid())

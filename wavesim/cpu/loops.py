@@ -58,9 +58,8 @@ class Loops:
 
         def leave(frame: np.ndarray) -> None:
             top, frame[f.STACK] = frame[f.STACK], frame[below]
-            lasting = (
-                frame[f.BORROWED] == frame[borrowed]
-            )  # Python's arrays may not outlive a call.
+            # Python's own arrays may not outlive the call.
+            lasting = frame[f.BORROWED] == frame[borrowed]
             snapshots.leave(frame[ticket], frame[step], kept, top, lasting=lasting)
 
         def save(frame: np.ndarray) -> None:
