@@ -3,18 +3,20 @@
 import math
 from fractions import Fraction
 
-from wavesim.cpu.lanes import Lanes, exact_sum, in_kernels, unless_tiny
+from wavesim.cpu.lanes import Lanes, exact_sum, in_kernels, shortened, unless_tiny
 
 _LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412")
 _LN10 = Fraction("2.30258509299404568401799145468436420760110148862877297603")
 _POWER_LIMIT = 17  # A larger power would bring the logarithm's rounding into the result.
+_EXPONENTIAL = tuple(1 / math.factorial(k) for k in range(2, 18))  # After 1 + x.
+_TWICE_ATANH = tuple(2 / k for k in range(3, 31, 2))  # After 2 * x, in powers of its square.
 
 
 def _exponential(x: Lanes) -> tuple[Lanes, Lanes]:
     """`n` and `p` such that `exp(x)` is `2**n * (1 + p)`."""
     count, rest = x.reduced(_LN2, 2)
-    series = [1 / math.factorial(k) for k in range(1, 14 if x.is_double else 8)]
-    return count, rest * rest.polynomial(series)
+    series = shortened(_EXPONENTIAL, -math.log(2) / 2, math.log(2) / 2, 10 if x.is_double else 5)
+    return count, (rest * rest).call("fmuladd", rest.polynomial(series), rest)
 
 
 def _in_range(x: Lanes) -> Lanes:
@@ -73,7 +75,8 @@ def _logarithm(x: Lanes) -> tuple[Lanes, Lanes]:
     """`n` and `r` such that `x` is `2**n * exp(r)`. `r` is `2 * atanh((m - 1) / (m + 1))`."""
     count, m = _octaves(x)
     step, s = m - 1, (m - 1) / (m + 1)
-    series = (s * s).polynomial([2 / k for k in range(3, 22 if x.is_double else 10, 2)])
+    reach = (3 - math.sqrt(8)) ** 2  # Of s * s.
+    series = (s * s).polynomial(shortened(_TWICE_ATANH, 0, reach, 7 if x.is_double else 3))
     # The first term, 2 * s, is step - s * step. So the rounding of s hardly counts.
     return count, s.call("fmuladd", (s * s).call("fmuladd", series, -step), step)
 

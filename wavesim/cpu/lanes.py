@@ -3,12 +3,15 @@
 No operation here is fused or reordered, so a sum's rounding error can be recovered exactly.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
+from wavesim.cpu.host import is_x86
 from wavesim.cpu.simd import I1, I32, Vector, call, compare, primitive
 
 type Operand = Lanes | float | Fraction
@@ -68,7 +71,11 @@ class Lanes:
     def like(self, other: Operand) -> Lanes:
         if isinstance(other, Lanes):
             return other
-        return self.holding(self.vector.filled(self.vector.scalar.type(other).item()))
+        constant = self.holding(self.vector.filled(self.vector.scalar.type(other).item()))
+        # In Numba's code model, each use of a float that LLVM can see takes two more instructions.
+        # Behind a fence it is loaded once, and waits in a register or on the stack.
+        hidden = self.vector.kind == "f" and other != 0 and is_x86()
+        return constant.call("arithmetic.fence") if hidden else constant
 
     def pieces(self, number: Fraction, count: int = 2) -> list[float]:
         """Floats that sum to `number`. Each holds the digits that those before it lack."""
@@ -110,7 +117,7 @@ class Lanes:
     # Adding the anchor leaves a whole number in the low bits. Unlike a conversion, that is defined
     # for NaN, and AVX2 can do it in 64 bits.
     def _anchor(self) -> Lanes:
-        return self.like(1.5 * 2.0**self.info.nmant)
+        return self.holding(self.vector.filled(1.5 * 2.0**self.info.nmant))
 
     def as_integer(self) -> Lanes:
         return (self + self._anchor()).bits() - self._anchor().bits()
@@ -123,10 +130,11 @@ class Lanes:
 
     def reduced(self, period: Fraction, pieces: int) -> tuple[Lanes, Lanes]:
         """The nearest whole number of periods, as integers, and what is left."""
-        count, rest = (self * (1 / period)).call("rint"), self
+        anchored = self.times_plus(1 / period, self._anchor())
+        count, rest = anchored - self._anchor(), self
         for piece in self.pieces(period, pieces):
             rest = count.times_plus(-piece, rest)
-        return count.as_integer(), rest
+        return anchored.bits() - self._anchor().bits(), rest
 
     def patched(self, wrong: Lanes, name: str, *operands: Lanes) -> Lanes:
         """This vector, with the C library's `name` in the rare lanes that are `wrong`."""
@@ -144,6 +152,13 @@ class Lanes:
         result.add_incoming(self.value, before)
         result.add_incoming(mended.value, slow)
         return self.holding(result)
+
+
+@functools.cache
+def shortened(taylor: tuple[float, ...], low: float, high: float, terms: int) -> list[float]:
+    """A polynomial of few `terms` that stays near a long power series from `low` to `high`."""
+    series = Polynomial(taylor).convert(kind=Chebyshev, domain=[low, high])
+    return series.truncate(terms).convert(kind=Polynomial).coef.tolist()
 
 
 def exact_sum(large: Lanes, small: Lanes) -> tuple[Lanes, Lanes]:

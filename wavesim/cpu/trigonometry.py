@@ -1,23 +1,25 @@
 """Circular functions of vectors, their inverses, and the hypotenuse."""
 
-import functools
 import math
 from fractions import Fraction
 
-from numpy.polynomial import Chebyshev, Polynomial
-
-from wavesim.cpu.lanes import Lanes, in_kernels, unless_tiny
+from wavesim.cpu.lanes import Lanes, in_kernels, shortened, unless_tiny
 
 _HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755291048")
 _TAN_EIGHTH = math.sqrt(2) - 1  # Of an eighth of a half turn.
+# What follows the first term of each series, in powers of the argument's square.
+_SINE, _COSINE = (
+    tuple((-1) ** (k // 2) / math.factorial(k) for k in range(first, 24, 2)) for first in (3, 2)
+)
+_ARCTANGENT = tuple((-1) ** (k // 2) / k for k in range(3, 51, 2))
 
 
 def _in_quadrant(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """The nearest number of quarter turns, and the sine and cosine of what is left."""
     count, rest = x.reduced(_HALF_PI, 3)
-    series = [(-1) ** (k // 2) / math.factorial(k) for k in range(19 if x.is_double else 11)]
-    squared = rest * rest
-    return count, rest * squared.polynomial(series[1::2]), squared.polynomial(series[::2])
+    squared, reach, terms = rest * rest, (math.pi / 4) ** 2, 6 if x.is_double else 3
+    sine = squared.polynomial([1, *shortened(_SINE, 0, reach, terms)])
+    return count, rest * sine, squared.polynomial([1, *shortened(_COSINE, 0, reach, terms + 1)])
 
 
 def _unless_far(result: Lanes, name: str, x: Lanes) -> Lanes:
@@ -49,14 +51,6 @@ def tan(x: Lanes) -> Lanes:
     return _unless_far(unless_tiny(ratio, x), "tan", x)
 
 
-@functools.cache
-def _arctangent_series(terms: int) -> list[float]:
-    """`(atan(t) - t) / t**3` in powers of `t**2`. Taylor's series would need twice the terms."""
-    taylor = Polynomial([(-1) ** (k + 1) / (2 * k + 3) for k in range(24)])
-    shortened = taylor.convert(kind=Chebyshev, domain=[0, _TAN_EIGHTH**2]).truncate(terms)
-    return shortened.convert(kind=Polynomial).coef.tolist()
-
-
 def _angle(y: Lanes, x: Lanes) -> Lanes:
     """The nearest multiple of 45 degrees, and a series for the rest."""
     rise, run = abs(y), abs(x)
@@ -67,7 +61,7 @@ def _angle(y: Lanes, x: Lanes) -> Lanes:
     t, octants = ratio.where(far, (ratio - 1) / (ratio + 1)), x.like(0).where(far, 1)
     for mirrored, about in (steep, 2), (x.bits() < 0, 4):
         t, octants = t.where(mirrored, -t), octants.where(mirrored, about - octants)
-    series = (t * t).polynomial(_arctangent_series(11 if x.is_double else 5))
+    series = (t * t).polynomial(shortened(_ARCTANGENT, 0, _TAN_EIGHTH**2, 11 if x.is_double else 5))
     coarse, fine = x.pieces(_HALF_PI / 2)
     rest = t + (t * t * t).times_plus(series, octants * fine)
     return octants.times_plus(coarse, rest).call("copysign", y)
