@@ -118,6 +118,7 @@ CASES = [
     ("positions", lambda xp, x: (xp.argmax(x), xp.argmin(x, 0), xp.argmax(x, 1)), normal(5, 37)),
     ("prod", lambda xp, x: (xp.prod(x, 1), xp.prod(x[0])), changed(normal(2, 5), (1, 1), 0)),
     ("cumsum", lambda xp, x: xp.cumsum(x * x, 1), normal(3, 6)),
+    ("cumsum of layers", lambda xp, x: xp.cumsum(x, 1), normal(30, 3, 40)),
     ("empty", lambda xp, x: (xp.sum(x[:0] * 2), x[:, :0] + 1, xp.concat([x[:0], x])), normal(3, 4)),
     ("slices", lambda xp, x: (x[1:, ::-1], x[::2, 1::3], x[-1], x[..., None, 2], x[2, 3]),
      normal(5, 40)),

@@ -32,6 +32,8 @@ def random_statement(rng, shape, short):
         lambda a, b, m, k: a / ws.sqrt(1 + ws.sum(b * b, short, keepdims=True)),
         lambda a, b, m, k: a - k * ws.mean(b, (axis, short)[: 1 + shift % 2], keepdims=True),
         lambda a, b, m, k: a + 0.1 * ws.max(b, axis, keepdims=True),
+        lambda a, b, m, k: a + 0.1 * ws.min(b, (short, axis)[: 1 + shift % 2], keepdims=True),
+        lambda a, b, m, k: 0.5 * a + ws.cumsum(b, (axis, short)[shift % 2]) / shape[axis],
         lambda a, b, m, k: ws.where(ws.any(b > 1, short, keepdims=True), k * a, ws.flip(b, short)),
         lambda a, b, m, k: a.at[patch].set(k * b[patch]),
         lambda a, b, m, k: a.at[patch].add(ws.flip(b[patch])),
@@ -104,21 +106,38 @@ def test_particles_are_split_with_their_pairs(rng):
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("change", "splits"),
     [
-        lambda n, u: ws.max(u, -1, keepdims=True) * 0.5 + u,  # Every component ties at first.
-        lambda n, u: u + 0.1 * ws.cumsum(u, axis=-1),
-        lambda n, u: u + 0.1 * ws.convolve(u, np.array([[1.0, 2.0, 4.0]]), "same"),
-        lambda n, u: u.at[:, n % 3].add(1.0) * 0.5,
+        (lambda n, u: u + 0.5 * ws.max(u, -1, keepdims=True) + 0.2 * ws.min(u), True),
+        (lambda n, u: u + 0.1 * ws.cumsum(u, axis=-1) + 1e-3 * ws.cumsum(u, axis=0), True),
+        (lambda n, u: u + 0.1 * ws.convolve(u, np.arange(9.0).reshape(3, 3), "same"), True),
+        (lambda n, u: u + 0.1 * ws.sort(u), False),
+        (lambda n, u: u.at[:, n % 3].add(1.0) * 0.5, False),
     ],
 )
-def test_components_stay_together_where_an_op_needs_that(change):
+def test_ops_across_components(change, splits, rng):
     def total(u):
         return ws.sum(ws.fori_loop(0, 4, change, u) ** 2)
 
-    u = np.ones((1200, 3))
-    assert not is_split(total, u)
+    u = rng.integers(1, 4, (1200, 3)).astype(float)  # With ties of two and of three.
+    assert is_split(total, u) == splits
     assert_compiled_equals_eager(ws.value_and_grad(total), u)
+
+
+def test_an_extreme_of_a_stack_keeps_nan_and_infinity(rng):
+    def total(u):
+        def step(_, u):
+            return ws.min(ws.stack([u, ws.roll(u, 1), ws.roll(u, -1)]), axis=0) + 1
+
+        return ws.sum(ws.fori_loop(0, 2, step, u)[:1000])
+
+    u = rng.choice([1.0, 2.0, np.inf], 1200)
+    u[[500, 1100]] = np.nan  # Only the first reaches the total.
+    with ws.options(eager=True), np.errstate(all="ignore"):
+        expected = ws.grad(total)(u)
+    assert " x 1200" not in ws.function(total).explain(u)
+    assert np.isnan(expected[500]) and np.isfinite(expected[1000:]).all()
+    np.testing.assert_allclose(ws.function(ws.grad(total))(u), expected)
 
 
 def test_a_gradient_takes_up_the_snapshots_of_a_separate_call(rng):

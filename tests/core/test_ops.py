@@ -101,5 +101,5 @@ def test_the_table_reaches_every_op():
             graph = trace.graph(inputs, map(ws.asarray, ws.tree.leaves(checked.everything(inputs))))
         reached |= {*names(graph), *names(optimised(in_pairs(graph)))}
     # A trace records no alias and inlines calls, and the others compute nothing.
-    unused = {"alias", "call", "callback", "split", "transfer"}
+    unused = {"alias", "call", "callback", "split", "stand_in", "transfer"}
     assert set(Op.registry) - reached - {"point_order", "residual"} == unused  # The GPU's own

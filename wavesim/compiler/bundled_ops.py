@@ -19,12 +19,12 @@ from wavesim.core.dispatch import apply, bind
 from wavesim.core.graph import Node, Shape
 from wavesim.core.op import Op
 from wavesim.core.tensor import Tensor
-from wavesim.ops.elementwise import Elementwise
+from wavesim.ops.elementwise import STAND_IN, STOP_GRADIENT, Elementwise, convert, scale
 from wavesim.ops.indexed import GATHER, SCATTER
-from wavesim.ops.library import ENSURE
+from wavesim.ops.library import CUMULATIVE_SUM, ENSURE
 from wavesim.ops.linear import BROADCAST, broadcast
 from wavesim.ops.movement import PERMUTE, PLACE, RESHAPE, SLICE, cut, permute, place, reshape
-from wavesim.ops.reductions import MAX, MIN, SUM, Reduction
+from wavesim.ops.reductions import MAX, MIN, SUM, Reduction, kept_shape
 from wavesim.ops.stencil import STENCIL
 
 
@@ -132,10 +132,32 @@ class Splitter:
         window = node.params["window"]
 
         def part(fixed: Fixed) -> Tensor:
-            if any(window[axis] > 1 for axis in fixed):
-                raise Inseparable
-            taps = tuple((without(offset, fixed), weight) for offset, weight in node.params["taps"])
-            return apply(STENCIL, self.at(x, fixed), taps=taps, window=without(window, fixed))
+            layers: dict[Shape, list[tuple[Shape, float]]] = {}
+            for offset, weight in node.params["taps"]:
+                source = tuple(index + offset[axis] for axis, index in fixed.items())
+                layers.setdefault(source, []).append((without(offset, fixed), weight))
+            terms = [
+                apply(
+                    STENCIL,
+                    self.at(x, dict(zip(fixed, source, strict=True))),
+                    taps=tuple(taps),
+                    window=without(window, fixed),
+                )
+                for source, taps in layers.items()
+            ]
+            return _combined(SUM, terms, ())
+
+        return self._result(node, x.axes, part)
+
+    def _cumulative_sum(self, node: Node, x: Bundle) -> Bundle:
+        along = node.params["axis"]
+
+        def part(fixed: Fixed) -> Tensor:
+            if along in fixed:
+                terms = [self.at(x, {**fixed, along: index}) for index in range(fixed[along] + 1)]
+                return _combined(SUM, terms, ())
+            axis = without(range(len(x.shape)), fixed).index(along)
+            return apply(CUMULATIVE_SUM, self.at(x, fixed), axis=axis)
 
         return self._result(node, x.axes, part)
 
@@ -144,17 +166,15 @@ class Splitter:
         assert isinstance(op, Reduction)
         kept = without(range(len(x.shape)), reduced)
         across = tuple(axis for axis in x.axes if axis in reduced)
-        # An extreme shares its gradient among ties, which a chain of pairs would do unevenly.
-        if op is not SUM and node.outputs[0].dtype.kind == "f":
-            across = tuple(axis for axis in across if x.shape[axis] == 1)
 
         def part(fixed: Fixed) -> Tensor:
             own = {kept[axis]: index for axis, index in fixed.items()}
             terms = [self.at(x, own | each) for each in places(x.shape, across)]
-            total = functools.reduce(functools.partial(apply, op.combine), terms)
             left = without(range(len(x.shape)), [*own, *across])
             axes = tuple(place for place, axis in enumerate(left) if axis in reduced)
-            return apply(op, total, axes=axes) if axes else total
+            if op is not SUM and len(terms) > 1 and terms[0].dtype.kind == "f":
+                return _extreme(op, terms, axes)
+            return _combined(op, terms, axes)
 
         return self._result(node, [kept.index(axis) for axis in x.axes if axis in kept], part)
 
@@ -182,6 +202,20 @@ class Splitter:
         return bundled(base.shape, [axis for axis in axes if axis >= len(indices)], part)
 
 
+def _combined(op: Reduction, terms: Iterable[Tensor], axes: Axes) -> Tensor:
+    total = functools.reduce(functools.partial(apply, op.combine), terms)
+    return apply(op, total, axes=axes) if axes else total
+
+
+def _extreme(op: Reduction, terms: Sequence[Tensor], axes: Axes) -> Tensor:
+    """All the items that tie share its gradient evenly, as they would not in a chain of pairs."""
+    result, kept = _combined(op, terms, axes), kept_shape(terms[0].shape, axes)
+    chosen = [convert(x == reshape(result, kept), x.dtype) for x in terms]
+    share = 1 / reshape(_combined(SUM, chosen, axes), kept)
+    shared = [scale(x, on * share) for x, on in zip(terms, chosen, strict=True)]
+    return apply(STAND_IN, apply(STOP_GRADIENT, result), _combined(SUM, shared, axes))
+
+
 _RULES: dict[Op, Callable[..., Bundle]] = {
     BROADCAST: Splitter._elementwise,
     ENSURE: Splitter._ensure,
@@ -190,6 +224,7 @@ _RULES: dict[Op, Callable[..., Bundle]] = {
     PERMUTE: Splitter._permute,
     RESHAPE: Splitter._reshape,
     STENCIL: Splitter._stencil,
+    CUMULATIVE_SUM: Splitter._cumulative_sum,
     **dict.fromkeys([SUM, MAX, MIN], Splitter._reduce),
     GATHER: Splitter._gather,
     SCATTER: Splitter._scatter,

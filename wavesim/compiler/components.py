@@ -33,8 +33,8 @@ from wavesim.core.op import Op
 from wavesim.core.tensor import Tensor
 from wavesim.core.trace import trace_graph
 from wavesim.ops.elementwise import Elementwise
-from wavesim.ops.library import MATMUL
-from wavesim.ops.reductions import SUM
+from wavesim.ops.library import CUMULATIVE_SUM, MATMUL
+from wavesim.ops.reductions import SUM, Reduction
 
 _FEWEST_CELLS = 1 << 10  # With fewer, compiling more code takes longer than it saves.
 _SHORTEST_LIST = 64  # Of vectors that are no field, as particles are beside their pairs.
@@ -99,6 +99,7 @@ def _gains(node: Node, splitter: Splitter) -> bool:
     before, after = (node.inputs or node.outputs)[0].shape, node.outputs[0].shape
     counts = [math.prod(shape) // cells(shape) for shape in (before, after)]
     mixes = counts[1] < counts[0] and cells(after) == cells(before)
+    mixes |= node.op is CUMULATIVE_SUM and node.params["axis"] in short_axes(before)
     return bool(splitter.field_axes(before)) and (1 < before[-1] <= LONGEST_SHORT or mixes)
 
 
@@ -106,6 +107,7 @@ def _gains(node: Node, splitter: Splitter) -> bool:
 def _split(original: Graph) -> _Split | None:
     body = trace_graph(lambda *inputs: replay(original, inputs, _opened), original.input_types)
     shapes = [node.outputs[0].shape for node in body.nodes if isinstance(node.op, Elementwise)]
+    shapes += [node.inputs[0].shape for node in body.nodes if isinstance(node.op, Reduction)]
     most = max(map(cells, shapes), default=0)
     splitter = Splitter(most // 2)
     sizes = {shape[axis] for shape in shapes for axis in splitter.field_axes(shape)} - {1}

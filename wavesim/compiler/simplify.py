@@ -69,9 +69,9 @@ def _is_zero(x: Tensor) -> bool:
 
 
 def _elementwise(op: Elementwise, inputs: Tensors, params: Params) -> Tensor:
-    if op.template == "{0}":
-        return inputs[0]
     (result,) = op.infer([x.type for x in inputs], params)
+    if op.template == "{0}":
+        return broadcast(inputs[0], result.shape)
     if op in (ADD, SUBTRACT) and _is_zero(inputs[1]):
         return broadcast(inputs[0], result.shape)
     if op in (ADD, SUBTRACT) and _is_zero(inputs[0]):

@@ -165,6 +165,9 @@ _FLOORED = f"select({_WRAPS}, {_QUOTIENT} - 1, {_QUOTIENT})"
 # fmt: off
 ALIAS = Elementwise("alias", lambda x: x, "{0}", _same, cost=0)
 STOP_GRADIENT = Elementwise("stop_gradient", lambda x: x, "{0}", cost=0)
+# The value of the first input, with the derivative of the second.
+STAND_IN = Elementwise("stand_in", lambda *both: np.broadcast_arrays(*both)[0], "{0}",
+                       _flat, _same, cost=0)
 CONVERT = Elementwise("convert", _converted, "convert({0}, {dtype})", _same)
 WHERE = Elementwise("where", np.where, "select({0}, {1}, {2})", None,
                     lambda g, r, c, x, y: where(c, g, 0), lambda g, r, c, x, y: where(c, 0, g))

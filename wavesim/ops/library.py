@@ -1,5 +1,7 @@
 """Ops that NumPy or SciPy computes, in compiled code too."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +13,8 @@ from wavesim.core.op import Derivatives, Op
 from wavesim.core.tensor import Tensor
 from wavesim.ops.linear import Linear, unbroadcast
 from wavesim.ops.movement import cut, permute, zero_padded
+
+_SMALLEST_LAYER = 1 << 10  # That repays a call to NumPy.
 
 
 class _Bilinear(Linear):
@@ -78,7 +82,16 @@ class _Correlate(_Bilinear):
 
 class _CumulativeSum(Linear):
     def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
-        return (np.cumsum(arrays[0], params["axis"], arrays[0].dtype),)
+        (x,), axis = arrays, params["axis"]
+        count, run = x.shape[axis], math.prod(x.shape[axis + 1 :])
+        is_wide = x.size > count * _SMALLEST_LAYER and (run >= 32 or count < 10)
+        if not is_wide or not isinstance(x, np.ndarray):  # A GPU's library does better whole.
+            return (np.cumsum(x, axis, x.dtype),)
+        # NumPy sums one line at a time. Adding whole layers is up to ten times as fast.
+        result = np.array(x, order="C")
+        for before, layer in itertools.pairwise(np.moveaxis(result, axis, 0)):
+            layer += before
+        return (result,)
 
     def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
         return types
