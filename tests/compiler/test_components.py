@@ -26,7 +26,20 @@ def random_statement(rng, shape, short):
             function(ws.moveaxis(a, short, -1), ws.moveaxis(b, short, -1), m, k), -1, short
         )
 
+    def branch(a, b, m, k):
+        yes, no = (random_statement(inner(side), shape, short) for side in range(2))
+        return ws.cond(ws.sum(a) > ws.sum(b), lambda: yes(a, b, m, k), lambda: no(b, a, m, k))
+
+    def substeps(a, b, m, k):
+        statement = random_statement(inner(0), shape, short)
+        return ws.fori_loop(0, 3, lambda _, a: 0.5 * statement(a, b, m, k), a)
+
+    def inner(side):
+        return np.random.default_rng([*rows, side])
+
     statements = [
+        branch,
+        substeps,
         lambda a, b, m, k: a + k * ws.convolve(b, kernel, "same"),
         lambda a, b, m, k: 0.5 * (a + ws.roll(b, (shift, 1), (axis, short))),
         lambda a, b, m, k: a / ws.sqrt(1 + ws.sum(b * b, short, keepdims=True)),
@@ -111,6 +124,9 @@ def test_particles_are_split_with_their_pairs(rng):
         (lambda n, u: u + 0.5 * ws.max(u, -1, keepdims=True) + 0.2 * ws.min(u), True),
         (lambda n, u: u + 0.1 * ws.cumsum(u, axis=-1) + 1e-3 * ws.cumsum(u, axis=0), True),
         (lambda n, u: u + 0.1 * ws.convolve(u, np.arange(9.0).reshape(3, 3), "same"), True),
+        (lambda n, u: ws.cond(n % 2 == 0, lambda: u * u.mean(0), lambda: u[:, ::-1]), True),
+        (lambda n, u: ws.fori_loop(0, n, lambda _, v: v + u[:, ::-1] / v, 2 * u), True),
+        (lambda n, u: u * ws.linalg.solve(9 * np.eye(3) + u[:3], u[3]), True),
         (lambda n, u: u + 0.1 * ws.sort(u), False),
         (lambda n, u: u.at[:, n % 3].add(1.0) * 0.5, False),
     ],
@@ -156,6 +172,16 @@ def test_a_gradient_takes_up_the_snapshots_of_a_separate_call(rng):
         expected = gradient(u)
     assert is_split(relax, u)
     assert_close(gradient(u), expected, 1e-9)
+
+
+def test_a_gradient_inside_a_loop_over_vectors(rng):
+    def energy(u):
+        return ws.sum(ws.fori_loop(0, 6, lambda _, u: ws.sin(u) * u.sum(1, keepdims=True), u))
+
+    def descend(u):
+        return ws.fori_loop(0, 3, lambda _, v: v - 0.1 * ws.grad(energy)(v) * energy(u), u)
+
+    assert_compiled_equals_eager(descend, rng.uniform(0, 0.3, (1100, 3)))
 
 
 def test_a_batch_of_fields_is_not_split():
