@@ -212,6 +212,18 @@ def test_side_effects_happen_on_each_call_in_program_order(capsys):
     assert capsys.readouterr().out == "start\n0:2.0\n2:16.0\nrow 0\nrow 1\n" * 2
 
 
+def test_a_slow_item_of_a_map_still_logs_first():
+    seen = []
+
+    def log(row):
+        time.sleep(0.1 * (row.item() == 0))
+        seen.append(row.item())
+
+    with ws.options(threads=2):
+        ws.map(lambda row: ws.callback(log, row), ws.arange(4))
+    assert seen == [0, 1, 2, 3]
+
+
 def test_raise_and_assert_act_when_the_code_runs():
     @ws.function
     def checked(x):

@@ -14,7 +14,7 @@ from wavesim.autodiff.flat import chosen, influencing, jvp_graph, present, sprea
 from wavesim.control.call import Nested
 from wavesim.control.loop import COUNT, loop
 from wavesim.core.dispatch import apply, bind, replay
-from wavesim.core.graph import Params, Type, flow_through
+from wavesim.core.graph import Graph, Params, Type, flow_through, inner_graphs
 from wavesim.core.op import Derivatives
 from wavesim.core.tensor import Tensor
 from wavesim.core.trace import trace_graph
@@ -26,6 +26,11 @@ from wavesim.ops.linear import scalar, zeros
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Lasting threads, which keep their working memory. A forked child needs its own."""
     return ThreadPoolExecutor(threads, "wavesim-map")
+
+
+@functools.lru_cache(maxsize=256)
+def _logs(graph: Graph) -> bool:
+    return any(node.op.name == "callback" for part in inner_graphs(graph) for node in part.nodes)
 
 
 class _Each(Nested):
@@ -46,7 +51,8 @@ class _Each(Nested):
     def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
         options, count = settings.current.get(), params["count"]
         threads = settings.threads()
-        if threads == 1 or count < threads:  # Then the threads are better spent inside each item.
+        # With few items, the threads are better spent inside each. Logging must keep its order.
+        if threads == 1 or count < threads or _logs(params["graph"]):
             return super().evaluate(arrays, params)
         run, pool = Nested.compiled(params["graph"]), _pool(threads, os.getpid())
         alone = settings.Options(options.memory, threads=1, sharers=threads, mpi=False)

@@ -141,8 +141,8 @@ def map(function: Callable[[Any], Any], xs: Any) -> Any:
     """`function` of each row of `xs`, stacked. `xs` is an array, a list or a tree of arrays.
 
     Unlike `vmap` it runs item by item, one on each thread, so its memory and its gradient's do not
-    grow with the batch. Inside a compiled function the items take turns, each on every thread.
-    Under MPI the items are first shared out among the ranks.
+    grow with the batch. Inside a compiled function, or if they print or call back, the items take
+    turns, each on every thread. Under MPI the items are first shared out among the ranks.
     """
     leaves, structure = tree.flatten(_stacked(xs) if isinstance(xs, list) else xs)
 
