@@ -127,7 +127,9 @@ def test_particles_are_split_with_their_pairs(rng):
         (lambda n, u: ws.cond(n % 2 == 0, lambda: u * u.mean(0), lambda: u[:, ::-1]), True),
         (lambda n, u: ws.fori_loop(0, n, lambda _, v: v + u[:, ::-1] / v, 2 * u), True),
         (lambda n, u: u * ws.linalg.solve(9 * np.eye(3) + u[:3], u[3]), True),
-        (lambda n, u: u + 0.1 * ws.sort(u), False),
+        (lambda n, u: u + 0.1 * ws.sort(u) * np.arange(3), True),
+        (lambda n, u: ws.stack([u[:, 1], ws.sin(u[:, 2]), u[:, 0] * u[:, 1]], 1), True),
+        (lambda n, u: u + 0.1 * ws.sort(u, 0), False),
         (lambda n, u: u.at[:, n % 3].add(1.0) * 0.5, False),
     ],
 )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from wavesim.compiler.bundled_ops import Inseparable, Splitter
 from wavesim.compiler.bundles import Axes, Bundle, bundled, cells, places, short_axes, without
 from wavesim.compiler.simplify import as_products
+from wavesim.compiler.unrolling import unrolled
 from wavesim.control.call import CALL, COND
 from wavesim.control.loop import LOOP, REVERSE
 from wavesim.core.dispatch import Run, apply, bind, replay
@@ -24,7 +25,7 @@ Tensors = Sequence[Tensor]
 
 @functools.lru_cache(maxsize=256)
 def opened(graph: Graph) -> Graph:
-    """`graph` with calls, and products with small matrices, as the ops that they are made of."""
+    """`graph` with calls, and work on small matrices, as the ops that they are made of."""
 
     def run(op: Op, inputs: Tensors, params: Params) -> Tensors:
         if op is CALL:
@@ -32,7 +33,8 @@ def opened(graph: Graph) -> Graph:
         if op is MATMUL and len(short_axes((*inputs[0].shape[-2:], inputs[1].shape[-1]))) > 1:
             products = as_products(*inputs)
             return [apply(SUM, products, axes=(products.ndim - 2,))]
-        return bind(op, inputs, params)
+        written_out = unrolled(op, inputs, split=True)
+        return written_out(*inputs) if written_out else bind(op, inputs, params)
 
     return trace_graph(lambda *inputs: replay(graph, inputs, run), graph.input_types)
 

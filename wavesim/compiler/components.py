@@ -22,6 +22,7 @@ from wavesim.core.tensor import Tensor
 from wavesim.core.trace import trace_graph
 from wavesim.ops.elementwise import Elementwise
 from wavesim.ops.library import CUMULATIVE_SUM
+from wavesim.ops.movement import SLICE
 from wavesim.ops.reductions import Reduction
 
 _FEWEST_CELLS = 1 << 10  # With fewer, compiling more code takes longer than it saves.
@@ -77,6 +78,7 @@ def _layout(body: Graph) -> Layout | None:
     shapes += [node.inputs[0].shape for node in nodes if isinstance(node.op, Reduction)]
     most = max(map(cells, shapes), default=0)
     splitter = Splitter(most // 2)
+    shapes += [node.inputs[0].shape for node in nodes if node.op is SLICE]
     sizes = {shape[axis] for shape in shapes for axis in splitter.field_axes(shape)} - {1}
     if most < _FEWEST_CELLS or not sizes or not any(_gains(node, splitter) for node in nodes):
         return None

@@ -10,6 +10,7 @@ from wavesim.compiler.points import with_ordered_points
 from wavesim.compiler.prune import prune
 from wavesim.compiler.sparse import fuses_as_guards, inputs_of, sunk, value_of
 from wavesim.compiler.sweep import SWEEP, as_sweep, expected_sweep, names_of
+from wavesim.compiler.unrolling import unrolled
 from wavesim.control.call import CALL, COND, INTERPRET, Nested
 from wavesim.control.each import EACH, as_loop
 from wavesim.control.hoisting import hoist
@@ -61,6 +62,8 @@ def _run(op: Op, inputs: Tensors, params: Params) -> Tensors:
             return [zeros(result) for result in results]
     if isinstance(op, Elementwise):
         return [_elementwise(op, inputs, params)]
+    if written_out := unrolled(op, inputs, split=False):
+        return replay(trace_graph(written_out, [x.type for x in inputs]), inputs, _run)
     return _RULES.get(op, bind)(op, inputs, params)
 
 

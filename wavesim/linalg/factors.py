@@ -16,6 +16,7 @@ from wavesim.core.graph import Params, Shape, Type
 from wavesim.core.op import Derivatives, Op
 from wavesim.core.tensor import Tensor
 from wavesim.errors import GradientError
+from wavesim.ops.library import SINGULAR_DETERMINANT
 from wavesim.ops.linear import filled, zeros
 
 
@@ -142,8 +143,8 @@ def _pinv(p: Tensor, a: Tensor, da: Tensor) -> Sequence[Tensor]:
 
 
 def _slogdet(sign: Tensor, size: Tensor, a: Tensor, da: Tensor) -> Sequence[Tensor]:
-    message = "The determinant of a singular matrix has no derivative here. Use svdvals."
-    change = trace(_solved(ensure(a, (sign != 0).all(), message, error=GradientError), da))
+    regular = ensure(a, (sign != 0).all(), SINGULAR_DETERMINANT, error=GradientError)
+    change = trace(_solved(regular, da))
     return (sign * (change - change.real), change.real)
 
 

@@ -14,6 +14,7 @@ from wavesim.core.tensor import Tensor
 from wavesim.ops.linear import Linear, unbroadcast
 from wavesim.ops.movement import cut, permute, zero_padded
 
+SINGULAR_DETERMINANT = "The determinant of a singular matrix has no derivative here. Use svdvals."
 _SMALLEST_LAYER = 1 << 10  # That repays a call to NumPy.
 
 

@@ -1,0 +1,107 @@
+"""Library calls on tiny matrices and rows, written out as arithmetic that fuses and vectorises."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from wavesim.arrays.maths import log, where
+from wavesim.arrays.shaping import stack, unstack
+from wavesim.compiler.bundles import LONGEST_SHORT
+from wavesim.core.dispatch import apply
+from wavesim.core.op import Op
+from wavesim.core.tensor import Tensor
+from wavesim.errors import GradientError
+from wavesim.ops.elementwise import STAND_IN, STOP_GRADIENT, convert, scale
+from wavesim.ops.library import ENSURE, SINGULAR_DETERMINANT
+
+_LONGEST_ROW = 4  # The code grows with its cube.
+_WIDE = np.dtype(np.float64)  # NumPy hands LAPACK no other.
+Tensors = Sequence[Tensor]
+Rows = list[list[Tensor]]
+
+
+def unrolled(op: Op, inputs: Tensors, *, split: bool) -> Callable[..., Tensors] | None:
+    """A function of these inputs with the results and gradients of `op`, if they are small.
+
+    A longer sort beats NumPy's only where the items of a row are `split` into arrays of their own.
+    """
+    function = _FUNCTIONS.get(op.name)
+    if function is None or not inputs[-1].size or inputs[-1].shape[-1] > LONGEST_SHORT:
+        return None
+    fits = inputs[0].shape[-1] <= _LONGEST_ROW or (split and function is _sort)
+    return function if fits else None
+
+
+def _rows(matrix: Tensor) -> Rows:
+    return [list(unstack(row, axis=-1)) for row in unstack(convert(matrix, _WIDE), axis=-2)]
+
+
+def _swapped(swap: Tensor, first: Tensors, second: Tensors) -> tuple[list[Tensor], list[Tensor]]:
+    pairs = list(zip(first, second, strict=True))
+    return [where(swap, y, x) for x, y in pairs], [where(swap, x, y) for x, y in pairs]
+
+
+def _eliminated(rows: Rows) -> tuple[Rows, list[Tensor]]:
+    """Each row of the upper triangle from its pivot on, and where two rows changed places."""
+    upper, swaps = [], []
+    while rows:
+        top, *rows = rows
+        for place, row in enumerate(rows):
+            swaps.append(abs(row[0]) > abs(top[0]))
+            top, rows[place] = _swapped(swaps[-1], top, row)
+        upper.append(top)
+        pivot = where(top[0] == 0, 1, top[0])
+        # `scale` rounds its product. A fused one would leave a singular matrix a tiny pivot.
+        rows = [
+            [x - scale(row[0] / pivot, above) for x, above in zip(row[1:], top[1:], strict=True)]
+            for row in rows
+        ]
+    return upper, swaps
+
+
+def _is_regular(upper: Rows) -> Tensor:
+    return functools.reduce(operator.and_, [row[0] != 0 for row in upper])
+
+
+def _solve(a: Tensor, b: Tensor) -> Tensors:
+    upper, _ = _eliminated([left + right for left, right in zip(_rows(a), _rows(b), strict=True)])
+    solution: Rows = []
+    for pivot, *row in reversed(upper):
+        rest = row[len(solution) :]
+        for factor, known in zip(row, solution, strict=False):
+            rest = [x - factor * y for x, y in zip(rest, known, strict=True)]
+        solution.insert(0, [x / pivot for x in rest])
+    result = stack([stack([convert(x, a.dtype) for x in row], -1) for row in solution], -2)
+    failure = {"message": "Singular matrix", "error": np.linalg.LinAlgError, "origin": ""}
+    return [apply(ENSURE, result, _is_regular(upper).all(), **failure)]
+
+
+def _slogdet(a: Tensor) -> Tensors:
+    upper, swaps = _eliminated(_rows(a))
+    regular = _is_regular(upper)
+    negative = functools.reduce(operator.xor, [*swaps, *[row[0] < 0 for row in upper]])
+    sign = convert(where(regular, where(negative, -1.0, 1.0), 0.0), a.dtype)
+    size = convert(functools.reduce(operator.add, [log(abs(row[0])) for row in upper]), a.dtype)
+    failure = {"message": SINGULAR_DETERMINANT, "error": GradientError, "origin": ""}
+    checked = apply(ENSURE, size, regular.all(), **failure)
+    return [sign, apply(STAND_IN, apply(STOP_GRADIENT, size), checked)]
+
+
+def _sort(x: Tensor) -> Tensors:
+    """By insertion, which keeps equal items in their order. NaN is the largest."""
+    items = list(unstack(x, axis=-1))
+    for end in range(len(items)):
+        for place in range(end, 0, -1):
+            low, high = items[place - 1 : place + 1]
+            swap = ~(low <= high) & (high == high)
+            items[place - 1 : place + 1] = where(swap, high, low), where(swap, low, high)
+    return [stack(items, -1)]
+
+
+_FUNCTIONS: dict[str, Callable[..., Tensors]] = {
+    "solve": _solve,
+    "slogdet": _slogdet,
+    "sort": _sort,
+}
