@@ -72,3 +72,12 @@ def test_a_singular_matrix_is_an_error_where_it_is_one_eagerly(count):
     assert_close(ws.function(total)(a), expected, 1e-12)
     with pytest.raises(GradientError, match="singular"):
         ws.function(ws.grad(total))(a)
+
+
+def test_many_calls_in_one_step_are_left_to_the_library():
+    def chain(a):
+        for _ in range(17):
+            a = ws.linalg.inv(a) + 1
+        return a
+
+    assert ws.function(chain).explain(np.eye(2)).count("library call") == 17

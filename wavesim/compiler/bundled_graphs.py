@@ -33,10 +33,10 @@ def opened(graph: Graph) -> Graph:
         if op is MATMUL and len(short_axes((*inputs[0].shape[-2:], inputs[1].shape[-1]))) > 1:
             products = as_products(*inputs)
             return [apply(SUM, products, axes=(products.ndim - 2,))]
-        written_out = unrolled(op, inputs, split=True)
-        return written_out(*inputs) if written_out else bind(op, inputs, params)
+        return bind(op, inputs, params)
 
-    return trace_graph(lambda *inputs: replay(graph, inputs, run), graph.input_types)
+    inlined = trace_graph(lambda *inputs: replay(graph, inputs, run), graph.input_types)
+    return unrolled(inlined, split=True)
 
 
 class Layout:

@@ -52,6 +52,7 @@ def optimised(graph: Graph) -> Graph:
 
 @functools.lru_cache(maxsize=256)
 def _simplified(graph: Graph) -> Graph:
+    graph = unrolled(graph, split=False)
     return trace_graph(lambda *inputs: replay(graph, inputs, _run), graph.input_types)
 
 
@@ -62,8 +63,6 @@ def _run(op: Op, inputs: Tensors, params: Params) -> Tensors:
             return [zeros(result) for result in results]
     if isinstance(op, Elementwise):
         return [_elementwise(op, inputs, params)]
-    if written_out := unrolled(op, inputs, split=False):
-        return replay(trace_graph(written_out, [x.type for x in inputs]), inputs, _run)
     return _RULES.get(op, bind)(op, inputs, params)
 
 

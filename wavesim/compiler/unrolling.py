@@ -9,29 +9,40 @@ import numpy as np
 from wavesim.arrays.maths import log, where
 from wavesim.arrays.shaping import stack, unstack
 from wavesim.compiler.bundles import LONGEST_SHORT
-from wavesim.core.dispatch import apply
+from wavesim.core.dispatch import apply, bind, replay
+from wavesim.core.graph import Graph, Params, Value
 from wavesim.core.op import Op
 from wavesim.core.tensor import Tensor
+from wavesim.core.trace import trace_graph
 from wavesim.errors import GradientError
 from wavesim.ops.elementwise import STAND_IN, STOP_GRADIENT, convert, scale
 from wavesim.ops.library import ENSURE, SINGULAR_DETERMINANT
 
 _LONGEST_ROW = 4  # The code grows with its cube.
+_MOST_CALLS = 16  # In one graph, since each takes up to 0.1 s to compile.
 _WIDE = np.dtype(np.float64)  # NumPy hands LAPACK no other.
 Tensors = Sequence[Tensor]
 Rows = list[list[Tensor]]
 
 
-def unrolled(op: Op, inputs: Tensors, *, split: bool) -> Callable[..., Tensors] | None:
-    """A function of these inputs with the results and gradients of `op`, if they are small.
+def unrolled(graph: Graph, *, split: bool) -> Graph:
+    """`graph` with its tiny calls written out. Results and gradients are the same, to rounding.
 
     A longer sort beats NumPy's only where the items of a row are `split` into arrays of their own.
     """
-    function = _FUNCTIONS.get(op.name)
-    if function is None or not inputs[-1].size or inputs[-1].shape[-1] > LONGEST_SHORT:
-        return None
-    fits = inputs[0].shape[-1] <= _LONGEST_ROW or (split and function is _sort)
-    return function if fits else None
+
+    def is_tiny(op: Op, inputs: Sequence[Tensor | Value]) -> bool:
+        if op.name not in _FUNCTIONS or not all(inputs[-1].shape):
+            return False
+        longest = LONGEST_SHORT if split and op.name == "sort" else _LONGEST_ROW
+        return inputs[0].shape[-1] <= longest and inputs[-1].shape[-1] <= LONGEST_SHORT
+
+    def run(op: Op, inputs: Tensors, params: Params) -> Tensors:
+        return _FUNCTIONS[op.name](*inputs) if is_tiny(op, inputs) else bind(op, inputs, params)
+
+    if not 0 < sum(is_tiny(node.op, node.inputs) for node in graph.nodes) <= _MOST_CALLS:
+        return graph
+    return trace_graph(lambda *inputs: replay(graph, inputs, run), graph.input_types)
 
 
 def _rows(matrix: Tensor) -> Rows:
