@@ -35,6 +35,17 @@ def test_an_ill_conditioned_float32_solve_keeps_its_digits():
     np.testing.assert_allclose(ws.function(ws.linalg.inv)(hilbert), np.linalg.inv(hilbert), 2e-7)
 
 
+@pytest.mark.parametrize("size", [3, 4])
+def test_rounding_does_not_hide_a_singular_matrix(size, rng):
+    invert = ws.function(ws.linalg.inv)
+    for _ in range(50):
+        left, right = rng.integers(-5, 6, (2, size, size - 1)).astype(float)
+        with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+            invert(left @ right.T)
+    regular = rng.standard_normal((size, size)) * np.geomspace(1e-30, 1e30, size)
+    np.testing.assert_allclose(invert(regular), np.linalg.inv(regular), 1e-10)
+
+
 def test_a_sort_is_stable_and_puts_nan_last():
     rows = np.array(list(itertools.product([np.nan, -np.inf, 1.0, 2.0], repeat=4)))
     np.testing.assert_array_equal(ws.function(ws.sort)(rows), np.sort(rows))

@@ -158,7 +158,7 @@ def _matmul(op: Op, inputs: Tensors, params: Params) -> Tensors:
 def _cond(op: Op, inputs: Tensors, params: Params) -> Tensors:
     known = constant_of(value_of(inputs[0])) if op is COND else False
     if known is not None:
-        return replay(params["graphs"][bool(known)], inputs, _run)
+        return replay(unrolled(params["graphs"][bool(known)], split=False), inputs, _run)
     graphs = tuple(map(_simplified, params["graphs"]))
     nodes = [node for graph in graphs for node in graph.nodes]
     harmless = all(isinstance(node.op, Elementwise) or node.op is CONSTANT for node in nodes)

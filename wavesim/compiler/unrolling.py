@@ -17,10 +17,12 @@ from wavesim.core.trace import trace_graph
 from wavesim.errors import GradientError
 from wavesim.ops.elementwise import STAND_IN, STOP_GRADIENT, convert, scale
 from wavesim.ops.library import ENSURE, SINGULAR_DETERMINANT
+from wavesim.ops.linear import zeros
 
 _LONGEST_ROW = 4  # The code grows with its cube.
 _MOST_CALLS = 16  # In one graph, since each takes up to 0.1 s to compile.
 _WIDE = np.dtype(np.float64)  # NumPy hands LAPACK no other.
+_NOISE = 2.0**-46  # Of what was taken from a pivot. One this small has two digits at most.
 Tensors = Sequence[Tensor]
 Rows = list[list[Tensor]]
 
@@ -54,30 +56,34 @@ def _swapped(swap: Tensor, first: Tensors, second: Tensors) -> tuple[list[Tensor
     return [where(swap, y, x) for x, y in pairs], [where(swap, x, y) for x, y in pairs]
 
 
-def _eliminated(rows: Rows) -> tuple[Rows, list[Tensor]]:
-    """Each row of the upper triangle from its pivot on, and where two rows changed places."""
-    upper, swaps = [], []
+def _eliminated(rows: Rows) -> tuple[Rows, list[Tensor], list[Tensor]]:
+    """Each row of the upper triangle from its pivot on, where two rows changed places, and the
+    total size of what was taken from each pivot, which bounds its rounding error.
+    """
+    upper, swaps, losses = [], [], []
+    taken = [[zeros(x.type) for x in row[: len(rows)]] for row in rows]
     while rows:
-        top, *rows = rows
+        (top, *rows), (lost, *taken) = rows, taken
         for place, row in enumerate(rows):
             swaps.append(abs(row[0]) > abs(top[0]))
             top, rows[place] = _swapped(swaps[-1], top, row)
+            lost, taken[place] = _swapped(swaps[-1], lost, taken[place])
         upper.append(top)
-        pivot = where(top[0] == 0, 1, top[0])
-        # `scale` rounds its product. A fused one would leave a singular matrix a tiny pivot.
-        rows = [
-            [x - scale(row[0] / pivot, above) for x, above in zip(row[1:], top[1:], strict=True)]
-            for row in rows
-        ]
-    return upper, swaps
-
-
-def _is_regular(upper: Rows) -> Tensor:
-    return functools.reduce(operator.and_, [row[0] != 0 for row in upper])
+        losses.append(lost[0])
+        for place, (first, *row) in enumerate(rows):
+            factor = first / where(top[0] == 0, 1, top[0])
+            # `scale` rounds its product. A fused one would leave a singular matrix a tiny pivot.
+            terms = [scale(factor, above) for above in top[1:]]
+            rows[place] = [x - term for x, term in zip(row, terms, strict=True)]
+            taken[place] = [x + abs(t) for x, t in zip(taken[place][1:], terms, strict=False)]
+    return upper, swaps, losses
 
 
 def _solve(a: Tensor, b: Tensor) -> Tensors:
-    upper, _ = _eliminated([left + right for left, right in zip(_rows(a), _rows(b), strict=True)])
+    """A pivot that is only rounding error counts as zero, since LAPACK's may well be zero."""
+    upper, _, losses = _eliminated([x + y for x, y in zip(_rows(a), _rows(b), strict=True)])
+    # As a difference, the test lets infinite items through, as LAPACK does.
+    noise = [abs(row[0]) - _NOISE * lost <= 0 for row, lost in zip(upper, losses, strict=True)]
     solution: Rows = []
     for pivot, *row in reversed(upper):
         rest = row[len(solution) :]
@@ -86,12 +92,12 @@ def _solve(a: Tensor, b: Tensor) -> Tensors:
         solution.insert(0, [x / pivot for x in rest])
     result = stack([stack([convert(x, a.dtype) for x in row], -1) for row in solution], -2)
     failure = {"message": "Singular matrix", "error": np.linalg.LinAlgError, "origin": ""}
-    return [apply(ENSURE, result, _is_regular(upper).all(), **failure)]
+    return [apply(ENSURE, result, ~functools.reduce(operator.or_, noise).any(), **failure)]
 
 
 def _slogdet(a: Tensor) -> Tensors:
-    upper, swaps = _eliminated(_rows(a))
-    regular = _is_regular(upper)
+    upper, swaps, _ = _eliminated(_rows(a))
+    regular = functools.reduce(operator.and_, [row[0] != 0 for row in upper])
     negative = functools.reduce(operator.xor, [*swaps, *[row[0] < 0 for row in upper]])
     sign = convert(where(regular, where(negative, -1.0, 1.0), 0.0), a.dtype)
     size = convert(functools.reduce(operator.add, [log(abs(row[0])) for row in upper]), a.dtype)
