@@ -7,7 +7,7 @@ import dataclasses
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 from typing import NamedTuple
 
 from wavesim.compiler.access import Box, Index, Read, hull, identity, read, reads, volume, whole_box
@@ -18,7 +18,7 @@ from wavesim.core.op import CONSTANT
 from wavesim.ops.elementwise import Elementwise
 from wavesim.ops.indexed import GATHER, SCATTER
 from wavesim.ops.movement import IOTA, PLACE, SLICE, UPDATE, is_view, squeezed
-from wavesim.ops.reductions import MAX, MIN, Reduction
+from wavesim.ops.reductions import Reduction
 from wavesim.ops.stencil import STENCIL
 
 # The extra operations per cell that are cheaper than storing a value. A stencil that is read at
@@ -37,10 +37,11 @@ class Prices(NamedTuple):
     windows: bool  # Whether one computation serves all the shifts along a row.
     rim: float  # What a nest of its own costs a thin rim, in operations on each cell of a field.
     rows: bool  # Whether the nest that writes a row of a record may store other values too.
+    contracts: bool  # Whether its compiler may fuse a product into a sum, with one rounding.
 
 
-ON_CPU = Prices(windows=True, rim=0, rows=False)
-ON_GPU = Prices(windows=False, rim=2, rows=True)
+ON_CPU = Prices(windows=True, rim=0, rows=False, contracts=True)
+ON_GPU = Prices(windows=False, rim=2, rows=True, contracts=False)
 
 
 @dataclasses.dataclass(eq=False)
@@ -54,6 +55,7 @@ class Group:
     computed: dict[Value, Uses] = dataclasses.field(default_factory=dict)
     loaded: dict[Value, Uses] = dataclasses.field(default_factory=dict)
     readers: list[Group] = dataclasses.field(default_factory=list)
+    exact: Container[Value] = ()  # Those values whose operands must be rounded first.
     code: int = 0
     reason: str | None = None  # Why the groups that read it could not compute it themselves.
 
@@ -109,7 +111,6 @@ class _Fusion:
         self._cost, self._shifting = estimates(graph.nodes)
         self._uses: dict[Value, dict[Group, Uses]] = defaultdict(dict)
         self._in_memory: dict[Value, list[Group]] = {value: [] for value in graph.outputs}
-        self._computed_once: set[Value] = set()
         self._kept_apart: dict[Value, str] = {}
         for node in reversed(graph.nodes):
             if not node.outputs[0].type.size and is_fusable(node):
@@ -183,8 +184,6 @@ class _Fusion:
                 self._compute(group, node, {index: box})
             else:
                 self._use(group, [Read(over, index, box)])
-                if node.op in (MAX, MIN):
-                    self._computed_once.add(over)
 
     def _compute(self, group: Group, node: Node, wanted: Uses) -> None:
         known = group.computed.setdefault(node.outputs[0], {})
@@ -205,8 +204,6 @@ class _Fusion:
             return "a reduction must finish before it is read"
         if value in self._kept_apart:
             return self._kept_apart[value]
-        if value in self._computed_once and len(uses) + (value in self._in_memory) > 1:
-            return "it is compared with its own extreme, so it must round alike"
         # A value is computed outside the loops over the axes after the last that it varies along,
         # and one window may serve all its shifts along a row.
         shares: dict[Hashable, float] = defaultdict(float)

@@ -1,5 +1,6 @@
 """From a graph to its plan: a kernel for each fused group, and the nodes that run by themselves."""
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -9,6 +10,7 @@ from wavesim.compiler.access import Box, volume, whole_box
 from wavesim.compiler.fusion import ON_CPU, Group, Prices, fuse
 from wavesim.compiler.kernel import Body, Interior, Kernel, Segment, Touch, Vectors, terms_of
 from wavesim.compiler.points import PICK, parts
+from wavesim.compiler.rounding import repeated_before_jumps
 from wavesim.compiler.terms import Builder, Needs, Terms
 from wavesim.core.graph import Graph, Node
 from wavesim.ops.indexed import GATHER
@@ -27,7 +29,9 @@ class Plan(NamedTuple):
 @functools.lru_cache(maxsize=256)
 def plan(graph: Graph, prices: Prices = ON_CPU) -> Plan:
     """The steps of an optimised graph."""
-    return Plan(graph, [_step(group) for group in fuse(graph, prices)])
+    groups = fuse(graph, prices)
+    exact = repeated_before_jumps(groups) if prices.contracts else ()
+    return Plan(graph, [_step(dataclasses.replace(group, exact=exact)) for group in groups])
 
 
 def _step(group: Group) -> Kernel | Node:

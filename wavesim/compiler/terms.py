@@ -251,16 +251,27 @@ class Builder:
         if op is STENCIL:
             taps = node.params["taps"]
             by_offset = {offset: part for (offset, _), part in zip(taps, given, strict=True)}
-            return weighted_sum(taps, by_offset.__getitem__, self._combine)
+            return weighted_sum(taps, by_offset.__getitem__, functools.partial(self._combine, node))
         if isinstance(op, Elementwise):
             # Only the zeros of padding are folded away, so `-0.0 + 0.0` is still zero.
-            padding = all(value.shape for value in node.inputs)
+            padding, given = all(value.shape for value in node.inputs), self._rounded(node, *given)
             return (terms.apply if padding else terms.exactly)(op, *given, dtype=dtype)
         return given[0]
 
-    def _combine(self, name: str, left: Term, right: Any) -> Term:
+    def _rounded(self, node: Node, *operands: Term) -> list[Term]:
+        """The operands as `node` takes them."""
+        is_exact = node.outputs[0] in self._group.exact
+        return [
+            self._terms.make(Operation, term.dtype, term.axes, "rounded({0})", (term,), 0)
+            if is_exact and isinstance(term, Operation) and term.dtype.kind == "f"
+            else term
+            for term in operands
+        ]
+
+    def _combine(self, node: Node, name: str, left: Term, right: Any) -> Term:
         if name != "multiply":
-            return self._terms.apply(ADD if name == "add" else SUBTRACT, left, right)
+            op = ADD if name == "add" else SUBTRACT
+            return self._terms.apply(op, *self._rounded(node, left, right))
         if isinstance(left, Number) and left.is_zero and math.isfinite(right):
             return left
         return self._terms.apply(MULTIPLY, left, self._terms.number(right, left.dtype))

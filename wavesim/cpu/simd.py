@@ -108,11 +108,22 @@ def division(name: str) -> Callable[..., Any]:
             if vector.kind == "u"
             else builder.or_(by_zero, compare(builder, "==", vector, y, vector.filled(-1)))
         )
-        divide = getattr(builder, f"{'u' if vector.kind == 'u' else 's'}{name}")
-        result = divide(x, builder.select(traps, vector.filled(1), y))
+        divisor = builder.select(traps, vector.filled(1), y)
+        result = _quotient(builder, vector, x, divisor)
+        if name == "rem":
+            result = builder.sub(x, builder.mul(result, divisor))
         return builder.select(traps, builder.mul(result, y), result)
 
     return emit
+
+
+def _quotient(builder: Any, vector: Vector, x: Any, y: Any) -> Any:
+    """Integers are divided one at a time, but float64 divides 32 bits exactly, in every lane."""
+    if vector.bits > 32:
+        return (builder.udiv if vector.kind == "u" else builder.sdiv)(x, y)
+    wide = vector.of("float64")
+    ratio = builder.fdiv(cast(builder, x, vector, wide), cast(builder, y, vector, wide))
+    return cast(builder, ratio, wide, vector)
 
 
 def _shift(left: bool) -> Callable[..., Any]:
@@ -205,6 +216,12 @@ def _magnitude(builder: Any, kinds: Any, x: Any) -> Any:
 
 
 fabs = primitive(lambda x: x)(_magnitude)
+
+
+@primitive(lambda x: x)
+def rounded(builder: Any, kinds: Any, x: Any) -> Any:
+    """The same floats, but no later sum fuses with the product that made them."""
+    return call(builder, f"llvm.arithmetic.fence.{kinds[0].suffix}", x.type, x)
 
 
 @primitive(lambda x: x.of("bool"))
