@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from wavesim.compiler.bundled_ops import Inseparable, Splitter
 from wavesim.compiler.bundles import Axes, Bundle, bundled, cells, places, short_axes, without
+from wavesim.compiler.ranges import narrowed
 from wavesim.compiler.simplify import as_products
 from wavesim.compiler.unrolling import unrolled
 from wavesim.control.call import CALL, COND
@@ -36,7 +37,7 @@ def opened(graph: Graph) -> Graph:
         return bind(op, inputs, params)
 
     inlined = trace_graph(lambda *inputs: replay(graph, inputs, run), graph.input_types)
-    return unrolled(inlined, split=True)
+    return unrolled(narrowed(inlined), split=True)
 
 
 class Layout:

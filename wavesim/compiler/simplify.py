@@ -8,6 +8,7 @@ from wavesim.autodiff.custom import CUSTOM
 from wavesim.compiler.pairs import in_pairs
 from wavesim.compiler.points import with_ordered_points
 from wavesim.compiler.prune import prune
+from wavesim.compiler.ranges import narrowed
 from wavesim.compiler.sparse import fuses_as_guards, inputs_of, sunk, value_of
 from wavesim.compiler.sweep import SWEEP, as_sweep, expected_sweep, names_of
 from wavesim.compiler.unrolling import unrolled
@@ -52,8 +53,12 @@ def optimised(graph: Graph) -> Graph:
 
 @functools.lru_cache(maxsize=256)
 def _simplified(graph: Graph) -> Graph:
-    graph = unrolled(graph, split=False)
+    graph = _expanded(graph)
     return trace_graph(lambda *inputs: replay(graph, inputs, _run), graph.input_types)
+
+
+def _expanded(graph: Graph) -> Graph:
+    return unrolled(narrowed(graph), split=False)
 
 
 def _run(op: Op, inputs: Tensors, params: Params) -> Tensors:
@@ -158,7 +163,7 @@ def _matmul(op: Op, inputs: Tensors, params: Params) -> Tensors:
 def _cond(op: Op, inputs: Tensors, params: Params) -> Tensors:
     known = constant_of(value_of(inputs[0])) if op is COND else False
     if known is not None:
-        return replay(unrolled(params["graphs"][bool(known)], split=False), inputs, _run)
+        return replay(_expanded(params["graphs"][bool(known)]), inputs, _run)
     graphs = tuple(map(_simplified, params["graphs"]))
     nodes = [node for graph in graphs for node in graph.nodes]
     harmless = all(isinstance(node.op, Elementwise) or node.op is CONSTANT for node in nodes)
