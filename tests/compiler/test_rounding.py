@@ -1,4 +1,4 @@
-"""A value that meets a jump is the same in every nest that computes it."""
+"""A value that meets a jump rounds as in NumPy, and so alike in every nest."""
 
 import numpy as np
 import pytest
@@ -50,3 +50,13 @@ def test_the_largest_item_is_found_again(near_jumps):
         return ws.where(x == x.max(1, keepdims=True), (rate * time).reshape(-1, 50), 0)
 
     assert ws.function(largest)(*near_jumps).numpy().any(axis=1).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_products_that_cancel_leave_zero(dtype, rng):
+    def edges(x, y):
+        height = ws.sqrt((x * x - y * y) / 2)
+        return height, ws.sign(x * 3 - y * 3), ws.acos(1 + (y * 7 - x * 7) * 1e6)
+
+    x = rng.uniform(1, 2, SIZE).astype(dtype)
+    assert not np.any(ws.function(edges)(x, x.copy()))

@@ -10,7 +10,7 @@ from wavesim.compiler.access import Box, volume, whole_box
 from wavesim.compiler.fusion import ON_CPU, Group, Prices, fuse
 from wavesim.compiler.kernel import Body, Interior, Kernel, Segment, Touch, Vectors, terms_of
 from wavesim.compiler.points import PICK, parts
-from wavesim.compiler.rounding import repeated_before_jumps
+from wavesim.compiler.rounding import before_jumps
 from wavesim.compiler.terms import Builder, Needs, Terms
 from wavesim.core.graph import Graph, Node
 from wavesim.ops.indexed import GATHER
@@ -30,7 +30,7 @@ class Plan(NamedTuple):
 def plan(graph: Graph, prices: Prices = ON_CPU) -> Plan:
     """The steps of an optimised graph."""
     groups = fuse(graph, prices)
-    exact = repeated_before_jumps(groups) if prices.contracts else ()
+    exact = before_jumps(graph) if prices.contracts else ()
     return Plan(graph, [_step(dataclasses.replace(group, exact=exact)) for group in groups])
 
 
