@@ -60,3 +60,8 @@ def test_products_that_cancel_leave_zero(dtype, rng):
 
     x = rng.uniform(1, 2, SIZE).astype(dtype)
     assert not np.any(ws.function(edges)(x, x.copy()))
+
+
+def test_zero_less_zero_keeps_its_side_of_a_branch_cut():
+    angle = ws.function(lambda y: ws.atan2(ws.zeros_like(y) - y, -1.0))(np.zeros(SIZE))
+    assert_close(angle, np.full(SIZE, np.pi))

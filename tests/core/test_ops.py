@@ -83,6 +83,9 @@ def test_special_values_compile_as_numpy_gives_them(dtype):
     for op, actual, expected in zip(rows, compiled, table(np, special), strict=True):
         info = np.finfo(dtype)
         np.testing.assert_allclose(actual, expected, 8 * info.eps, info.tiny, err_msg=op.name)
+        if op.name not in ("maximum", "minimum"):  # NumPy's choice between two zeros varies.
+            zero = expected == 0
+            assert (np.signbit(actual.numpy()) == np.signbit(expected))[zero].all(), op.name
 
 
 def test_the_table_reaches_every_op():

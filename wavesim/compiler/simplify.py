@@ -24,7 +24,6 @@ from wavesim.core.trace import trace_graph
 from wavesim.ops.elementwise import (
     ADD,
     MULTIPLY,
-    NEGATIVE,
     SCALE,
     SUBTRACT,
     WHERE,
@@ -81,10 +80,8 @@ def _elementwise(op: Elementwise, inputs: Tensors, params: Params) -> Tensor:
         return broadcast(inputs[0], result.shape)
     if op in (ADD, SUBTRACT) and _is_zero(inputs[1]):
         return broadcast(inputs[0], result.shape)
-    if op in (ADD, SUBTRACT) and _is_zero(inputs[0]):
-        return broadcast(
-            inputs[1] if op is ADD else _run(NEGATIVE, inputs[1:], {})[0], result.shape
-        )
+    if op is ADD and _is_zero(inputs[0]):
+        return broadcast(inputs[1], result.shape)
     if op is SCALE and _is_zero(inputs[0]):
         return zeros(result)
     moved = sunk(op, inputs, _run)

@@ -233,7 +233,9 @@ def isinf(builder: Any, kinds: Any, x: Any) -> Any:
 
 @primitive(lambda x, y: x)
 def copysign(builder: Any, kinds: Any, x: Any, y: Any) -> Any:
-    return call(builder, f"llvm.copysign.{kinds[0].suffix}", x.type, x, y)
+    """An integer stays as it is: its zero has no sign to mend."""
+    is_float = kinds[0].kind == "f"
+    return call(builder, f"llvm.copysign.{kinds[0].suffix}", x.type, x, y) if is_float else x
 
 
 @primitive(lambda condition, x, y: x)

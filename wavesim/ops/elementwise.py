@@ -160,7 +160,7 @@ def _test(name: str, template: str) -> Elementwise:
 _REST = "fmod({0}, {1})"
 _WRAPS = f"({_REST} != 0) & (({_REST} < 0) != ({{1}} < 0))"
 _QUOTIENT = f"rint(({{0}} - {_REST}) / {{1}})"
-_FLOORED = f"select({_WRAPS}, {_QUOTIENT} - 1, {_QUOTIENT})"
+_FLOORED = f"copysign(select({_WRAPS}, {_QUOTIENT} - 1, {_QUOTIENT}), {{0}} / {{1}})"
 
 # fmt: off
 ALIAS = Elementwise("alias", lambda x: x, "{0}", _same, cost=0)
@@ -216,7 +216,8 @@ PUBLIC = [
     Elementwise("ceil", np.ceil, "ceil({0})", _flat),
     Elementwise("trunc", np.trunc, "trunc({0})", _flat),
     Elementwise("rint", np.rint, "rint({0})", _flat),
-    Elementwise("remainder", np.remainder, f"select({_WRAPS}, {_REST} + {{1}}, {_REST})",
+    Elementwise("remainder", np.remainder,
+                f"copysign(select({_WRAPS}, {_REST} + {{1}}, {_REST}), {{1}})",
                 _same, _slope(lambda r, x, y: -(x // y)), cost=SLOW),
     Elementwise("floor_divide", np.floor_divide,
                 f"select({{1}} == 0, {{0}} / {{1}}, {_FLOORED})", _flat, _flat, cost=SLOW),
