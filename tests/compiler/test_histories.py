@@ -90,3 +90,15 @@ def test_a_gradient_of_fewer_results_than_the_loop_expected(rng):
         expected = ws.grad(loss, has_aux=True)(start)
     assert_close(ws.grad(loss, has_aux=True)(start), expected)
     assert np.all(expected[0][1] != 0)
+
+
+@pytest.mark.parametrize(("steps", "memory"), [(20, None), (400, "1MiB")])
+def test_a_batch_of_cotangents_leaves_what_one_run_kept(steps, memory, rng):
+    u, *seeds = rng.standard_normal((3, 30, 40))
+
+    def run(u):
+        return ws.fori_loop(0, steps, lambda i, u: u + 0.01 * ws.sin(ws.roll(u, 1, 0)), u)
+
+    expected = ws.stack([ws.vjp(run, u)[1](seed)[0] for seed in seeds])
+    with ws.options(memory=memory):
+        assert_close(ws.vmap(ws.vjp(run, u)[1])(np.stack(seeds))[0], expected)

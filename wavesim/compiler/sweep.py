@@ -46,9 +46,14 @@ SWEEP, RESIDUAL = _Sweep("sweep"), _Residual("residual")
 
 
 def names_of(body: Graph) -> tuple[int, ...]:
-    """A name for each value of a loop's carry, which outlasts pruning."""
+    """A name for each value of a loop's carry, which outlasts pruning.
+
+    It tells of the whole carry's types, since a reverse that is batched or split otherwise than its
+    loop must not take up what that loop left.
+    """
+    first = int(Graph(body.outputs, ()).fingerprint, 16)
     slots = [value.made_by(RESIDUAL) for value in body.outputs]
-    return tuple(slot.params["name"] if slot else place for place, slot in enumerate(slots))
+    return tuple(first + (slot.params["name"] if slot else k) for k, slot in enumerate(slots))
 
 
 def _reading_residuals(back: Graph, body: Graph, split: int) -> Graph:
