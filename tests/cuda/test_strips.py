@@ -87,3 +87,23 @@ def test_residuals_give_the_same_bits_from_snapshots(histories, rng):
         with ws.options(memory=60_000):
             assert_close(slope(*arguments), whole, 0)
     assert 1 < max(stored[0][0] for stored in histories[1:] if stored) < 9
+
+
+def swayed(u):
+    return ws.fori_loop(0, 3, lambda i, u: u + ws.sin(u * u), u)
+
+
+def a_map_of_one_shared_run(u):
+    return ws.map(lambda k: k * swayed(u), np.arange(1.0, 3))
+
+
+def a_loop_of_gradients(u):
+    return ws.fori_loop(0, 2, lambda i, u: ws.cos(ws.grad(lambda u: swayed(u).sum())(u) / 9), u)
+
+
+@pytest.mark.parametrize("run", [a_map_of_one_shared_run, a_loop_of_gradients])
+def test_residuals_stay_with_their_own_loop(run, rng):
+    u, slope = rng.uniform(0, 1, (3, 4)), ws.grad(lambda u: ws.sum(run(u) ** 2))
+    with ws.options(eager=True):
+        expected = slope(u)
+    assert_close(ws.function(slope)(ws.asarray(u, device="cuda")), expected, 1e-10)

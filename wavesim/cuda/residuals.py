@@ -35,7 +35,9 @@ def with_residuals(graph: Graph) -> Graph:
 
     def run(op: Op, inputs: Sequence[Tensor], params: Params) -> Sequence[Tensor]:
         if params.get("body") not in bodies:
-            return bind(op, inputs, with_inner(params, rewritten))
+            # The body of a loop with a gradient has yet to be differentiated, and a slot cannot be.
+            is_final = op is not REVERSE and "followed" not in params
+            return bind(op, inputs, with_inner(params, rewritten) if is_final else params)
         plain, body = params["body"], _offering(params["body"], params["constants"])
         count = len(plain.inputs)
         slots = [*map(zeros, body.input_types[count:])]
