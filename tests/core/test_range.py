@@ -187,3 +187,32 @@ def test_scan_checks_its_carry_and_lengths():
     carry, ys = ws.scan(lambda c, x: (c + x, c), 5.0, X[:0])
     assert (carry.item(), ys.shape) == (5, (0,))
     assert ws.fori_loop(2, ws.asarray(5), lambda i, total: total + i, 0).item() == 9
+
+
+@pytest.mark.parametrize("transform", [ws.grad, ws.vmap])
+def test_a_name_that_an_empty_loop_left_unset_may_be_used_again(transform):
+    @ws.function
+    def twice(x, count):
+        for _ in ws.range(count):
+            change = ws.sin(x)
+            x = x + change
+        for _ in ws.range(count):
+            change = ws.cos(x)
+            x = x * change
+        return ws.sum(x * x)
+
+    none = ws.asarray(0)
+    assert transform(lambda x: twice(x, none))(np.full(3, 2.0)).tolist() == [4, 4, 4]
+
+
+@pytest.mark.parametrize("eager", [False, True])
+def test_a_callback_gets_plain_values_under_a_gradient(eager):
+    logged = []
+
+    @ws.function
+    def square(x):
+        ws.callback(lambda x: logged.append(float(x)), x)
+        return x * x
+
+    with ws.options(eager=eager):
+        assert (ws.grad(square)(3.0).item(), logged) == (6, [3])

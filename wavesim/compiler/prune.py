@@ -9,6 +9,7 @@ from wavesim.control.call import COND
 from wavesim.control.loop import LOOP
 from wavesim.core.graph import Graph, Node, Params, Value
 from wavesim.core.op import Op
+from wavesim.core.trace import is_tracing
 
 Pruned = tuple[Mask, Mask, Params]  # The inputs and results that a node keeps, and its parameters.
 
@@ -35,6 +36,13 @@ def prune(graph: Graph, keep: Mask) -> Graph:
     return Graph([new[v] for v in graph.inputs], [new[v] for v in chosen(graph.outputs, keep)])
 
 
+def ready_to_run(graph: Graph) -> Graph:
+    """A traced graph, for running op by op. A loop or a branch would compute even its dead
+    results, whose checks may fail. Inside a trace they go when that is compiled.
+    """
+    return graph if is_tracing() else prune(graph, (True,) * len(graph.outputs))
+
+
 def _either(*masks: Sequence[bool]) -> Mask:
     return tuple(map(any, zip(*masks, strict=True)))
 
@@ -54,7 +62,9 @@ def _settled(body: Graph, carry: Mask) -> tuple[Graph, Mask]:
 
 
 def _prune_loop(params: Params, used: Mask) -> Pruned:
-    wanted, sweep = used[:-2], params["sweep"] if used[-1] else None
+    if "followed" in params:  # It must match its reverse, which is not yet a sweep.
+        return (True,) * len(params["body"].inputs), (True,) * len(used), params
+    wanted, sweep = used[:-2], params.get("sweep") if used[-1] else None
     if params["conditional"]:
         wanted = (True, *wanted[1:])
     if sweep is not None:
@@ -62,12 +72,9 @@ def _prune_loop(params: Params, used: Mask) -> Pruned:
     body, carry = _settled(params["body"], wanted)
     constants = body.used_inputs[1 : 1 + params["constants"]]
     inputs = (True, *constants, *carry)
-    pruned = {
-        "body": _taking(body, inputs),
-        "constants": sum(constants),
-        "names": tuple(chosen(params["names"], carry)),
-        "sweep": sweep,
-    }
+    pruned: Params = {"body": _taking(body, inputs), "constants": sum(constants)}
+    if "names" in params:
+        pruned |= {"names": tuple(chosen(params["names"], carry)), "sweep": sweep}
     return inputs, (*carry, True, True), params | pruned
 
 

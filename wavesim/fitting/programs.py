@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import wavesim as ws
+from wavesim.compiler.prune import ready_to_run
 from wavesim.control.batching import run_batched
 from wavesim.control.call import call
 from wavesim.core.graph import Value
@@ -33,7 +34,8 @@ class Program:
             inputs = [trace.input(example.type, example.weak) for example in examples]
             self.outputs = function(*inputs)
             leaves, self._structure = ws.tree.flatten(self.outputs)
-            self._graph = trace.graph(inputs, leaves, after=trace.initial.values())
+            graph = trace.graph(inputs, leaves, after=trace.initial.values())
+        self._graph = ready_to_run(graph)
         self._held = [*trace.captures.values(), *(variable.read() for variable in trace.initial)]
 
     def __call__(self, *inputs: ws.Tensor) -> Any:

@@ -42,9 +42,6 @@ def callback(function: Callable[..., object], *arguments: Any, **keywords: Any) 
 
     It is for logging: nothing comes back, and a gradient's recomputation does not call it again.
     """
-    if not is_tracing():
-        function(*arguments, **keywords)
-        return
     leaves, structure = tree.flatten((arguments, keywords))
     tensors = {place: x.read() for place, x in enumerate(leaves) if isinstance(x, Operand)}
     fixed = [None if place in tensors else leaf for place, leaf in enumerate(leaves)]
@@ -56,7 +53,10 @@ def callback(function: Callable[..., object], *arguments: Any, **keywords: Any) 
         function(*positional, **named)
 
     shown = stop_gradient(list(tensors.values()))
-    ORDER.assign(apply(CALLBACK, ORDER.read(), *shown, function=call))
+    if is_tracing():
+        ORDER.assign(apply(CALLBACK, ORDER.read(), *shown, function=call))
+    else:
+        call(*shown)
 
 
 def require(condition: Any, error: BaseException) -> None:

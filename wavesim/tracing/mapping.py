@@ -9,6 +9,7 @@ from typing import Any
 from wavesim import settings, tree, world
 from wavesim.arrays.conversion import asarray
 from wavesim.arrays.shaping import moveaxis, stack
+from wavesim.compiler.prune import ready_to_run
 from wavesim.control.batching import run_batched
 from wavesim.control.each import EACH
 from wavesim.core.deferring import deferrable
@@ -57,7 +58,7 @@ def _over_rows(item: Item, rows: Sequence[Tensor], *, at_once: bool) -> Any:
     inputs = [*rows, *trace.captures.values(), *[variable.read() for variable in trace.initial]]
     mapped = tuple(place < len(rows) for place in range(len(inputs)))
     if at_once:
-        results = run_batched(graph, inputs, mapped, size)
+        results = run_batched(ready_to_run(graph), inputs, mapped, size)
     else:
         if settings.current.get().mpi:
             world.joined()

@@ -8,6 +8,7 @@ import numpy as np
 
 from wavesim import devices, tree
 from wavesim.arrays.conversion import asarray, with_weakness
+from wavesim.compiler.prune import ready_to_run
 from wavesim.control.call import Nested, call
 from wavesim.core.dispatch import is_followed, is_plain
 from wavesim.core.graph import Type
@@ -135,7 +136,7 @@ class Traced:
                 inputs = [*given, *self._captures_on_gpu, *held] if is_plain() else inputs
                 # A gradient then comes back to the device that its tensor is on.
                 inputs = [to_device(x, devices.CUDA) for x in inputs]
-            results = iter(call(self.graph, inputs))
+            results = iter(call(ready_to_run(self.graph), inputs))
             for place, weak in self.results:
                 leaves[place] = with_weakness(next(results), weak)
             for variable in self.writes:
