@@ -101,6 +101,14 @@ def one_array_twice():
         agree(mixed, start, start)
 
 
+def until_settled():
+    def cooled(u):
+        return ws.while_loop(lambda u: u.max() > 1, lambda u: 0.4 * (u + ws.roll(u, 1, 0)), u)
+
+    start = ws.mpi.split(RANDOM.standard_normal((40, 6)))
+    agree(ws.value_and_grad(lambda u: ws.sum(cooled(u) ** 2)), start)
+
+
 def small_budget():
     grid = pde.Grid(301)
 

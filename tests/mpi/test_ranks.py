@@ -26,7 +26,7 @@ simulation.resume(steps=30, checkpoint=checkpoint)
     ("ranks", "checks"),
     [
         (2, "maps feedback every_op programs one_array_twice small_budget refusals"),
-        (3, "wave periodic"),
+        (3, "wave periodic until_settled"),
         (4, "periodic"),
     ],
 )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from wavesim.autodiff.custom import CUSTOM
 from wavesim.compiler.prune import prune
-from wavesim.compiler.sweep import SWEEP, as_sweep, expected_sweep
+from wavesim.compiler.sweep import SWEEP, as_sweep, expected_sweep, names_of
 from wavesim.control.call import CALL, COND, INTERPRET
 from wavesim.control.loop import LOOP, REVERSE
 from wavesim.core.dispatch import bind, replay
@@ -38,7 +38,7 @@ def _run(op: Op, inputs: Sequence[Tensor], params: Params) -> Sequence[Tensor]:
     elif op is LOOP:
         params = params | {
             "body": _inlined(params["body"]),
-            "names": tuple(range(len(params["body"].outputs))),
+            "names": names_of(params["body"]),
             "sweep": expected_sweep(inputs, params, flattened),
         }
         params.pop("followed", None)

@@ -31,7 +31,8 @@ def _budget() -> int:
 
 
 def _spans(start: int, stop: int, length: int) -> Iterator[tuple[int, int]]:
-    return itertools.pairwise([*range(start, stop, length), stop])
+    """One at a time, since a loop that stops by its carry has no end to speak of."""
+    return itertools.pairwise(itertools.chain(range(start, stop, length), [stop]))
 
 
 def _most(steps: int) -> int:
