@@ -1,8 +1,9 @@
-"""Seeded random stencil programs: compiled equals eager, in values and in gradients."""
+"""Seeded random programs: compiled equals eager, in values and in gradients."""
 
 import os
 
 import pytest
+from random_nestings import SEEDS, random_nesting
 from random_programs import random_program
 from support import assert_close
 
@@ -26,3 +27,11 @@ def test_compiled_equals_eager(seed, monkeypatch):
     state = sum(field.nbytes + 1000 for field in arguments[0])
     with ws.options(threads=3, memory=16 * state):
         assert_close(compiled(*arguments), alone, 0)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_nested_control_flow_equals_eager(seed):
+    both, arguments = random_nesting(seed)
+    with ws.options(eager=True):
+        expected = both(*arguments)
+    assert_close(ws.function(both)(*arguments), expected, 1e-9)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from op_cases import Checked, every_case
+from random_nestings import SEEDS, random_nesting
 from random_programs import random_program
 from support import assert_close, numpy_pond, pond
 from validation import adjoints
@@ -61,6 +62,12 @@ def test_random_programs_give_the_same_bits_under_any_budget(seed, has_gpu):
     if has_gpu or seed == 0:
         state = sum(field.nbytes + 1000 for field in arguments[0])
         assert_close(on_gpu(both, *arguments, memory=16 * state), result, 0)
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_nested_control_flow(seed):
+    both, arguments = random_nesting(seed)
+    assert_close(on_gpu(both, *arguments), on_cpu(both, *arguments), 1e-9)
 
 
 @pytest.mark.parametrize("kind", adjoints.COMPILED)

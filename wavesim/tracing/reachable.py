@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from wavesim.core.graph import Graph
 from wavesim.core.operand import Operand
 from wavesim.core.variable import Variable
 from wavesim.rewriting import is_library, nested_code
@@ -94,7 +95,8 @@ class Reachable:
         self._unread.append((prefix, namespace, keys))
 
     def _visit(self, name: str, item: Any) -> None:
-        if type(item) in PLAIN or id(item) in self._seen:
+        # A pullback holds graphs. They never change, though they fill their caches.
+        if type(item) in PLAIN or id(item) in self._seen or isinstance(item, Graph):
             return
         self._seen[id(item)] = item
         if isinstance(item, Operand):
