@@ -7,6 +7,7 @@ import pytest
 from support import assert_close
 
 import wavesim as ws
+from wavesim.cpu.frame import REGISTERS
 from wavesim.cpu.workspace import local
 from wavesim.ops.fourier import FOURIER
 
@@ -102,3 +103,12 @@ def test_a_batch_of_cotangents_leaves_what_one_run_kept(steps, memory, rng):
     expected = ws.stack([ws.vjp(run, u)[1](seed)[0] for seed in seeds])
     with ws.options(memory=memory):
         assert_close(ws.vmap(ws.vjp(run, u)[1])(np.stack(seeds))[0], expected)
+
+
+def test_a_sweep_reads_nothing_that_another_program_left_in_the_frame(rng):
+    u = rng.standard_normal((190, 192))
+    slope = ws.function(ws.grad(lambda u: ws.sum(leapfrog(u, 0.5 * u) ** 2)))
+    expected = slope(u)
+    local.workspace.frame[REGISTERS:] = 8  # As an address, that is in no page.
+    with ws.options(memory=8 * u.nbytes):
+        assert_close(slope(u), expected, 0)

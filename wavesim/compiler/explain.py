@@ -11,7 +11,7 @@ from wavesim.compiler.pairs import in_pairs
 from wavesim.compiler.points import ROW_ORDER
 from wavesim.compiler.schedule import choose
 from wavesim.compiler.simplify import optimised
-from wavesim.compiler.sweep import SWEEP, shares, storage
+from wavesim.compiler.sweep import SWEEP, giving_residuals, shares, storage
 from wavesim.compiler.tiling import tiling
 from wavesim.control.call import COND
 from wavesim.control.loop import LOOP
@@ -64,6 +64,7 @@ def _name(node: Node) -> str:
 
 
 def _body(graph: Graph, constants: int, share: float) -> Iterator[str]:
+    graph = giving_residuals(graph)
     tiles = tiling(plan(graph), constants)
     if isinstance(tiles, str):
         yield f"plain sweeps: {tiles}"

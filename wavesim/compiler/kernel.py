@@ -187,6 +187,12 @@ class Kernel:
     def results(self) -> list[Value]:
         return [touch.array for touch in self.writes]
 
+    @property
+    def plain_results(self) -> list[Value]:
+        """Those of which it writes each item once, and reads none."""
+        is_nest = self.base is None and self.order is None
+        return [store.array for store in self.guarded.stores if is_nest and store.combine is None]
+
     @cached_property
     def sources(self) -> list[Value]:
         return list(dict.fromkeys(touch.array for touch in self.reads))

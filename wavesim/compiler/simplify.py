@@ -9,8 +9,9 @@ from wavesim.compiler.pairs import in_pairs
 from wavesim.compiler.points import with_ordered_points
 from wavesim.compiler.prune import prune
 from wavesim.compiler.ranges import narrowed
+from wavesim.compiler.residuals import with_residuals, with_slots_for
 from wavesim.compiler.sparse import fuses_as_guards, inputs_of, sunk, value_of
-from wavesim.compiler.sweep import SWEEP, as_sweep, expected_sweep, names_of
+from wavesim.compiler.sweep import SLOT, SWEEP, as_sweep, expected_sweep, names_of, slot_count
 from wavesim.compiler.unrolling import unrolled
 from wavesim.control.call import CALL, COND, INTERPRET, Nested
 from wavesim.control.each import EACH, as_loop
@@ -186,28 +187,34 @@ def _each(op: Op, inputs: Tensors, params: Params) -> Tensors:
 
 
 def _prepared(body: Graph, constants: Tensors) -> tuple[Graph, list[Tensor]]:
-    """A loop's body simplified, and the constants that it takes once its invariants are out."""
-    before, body = hoist(_simplified(body), len(constants))
+    """A simplified body with its invariants out, and the constants that it then takes."""
+    before, body = hoist(body, len(constants))
     constants = replay(before, constants)
     before, body = hoist(with_ordered_points(body, len(constants)), len(constants))
     return body, replay(before, constants)
 
 
 def _loop(op: Op, inputs: Tensors, params: Params) -> Tensors:
-    split = 1 + params["constants"]
-    body, constants = _prepared(params["body"], inputs[1:split])
+    split, sweep = 1 + params["constants"], expected_sweep(inputs, params, optimised)
+    body = _simplified(params["body"])
+    if sweep is not None:
+        body = with_slots_for(body, dict(sweep)["names"])
+    body, constants = _prepared(body, inputs[1:split])
     simplified = {
         "body": body,
         "constants": len(constants),
         "conditional": params["conditional"],
         "names": names_of(body),
-        "sweep": expected_sweep(inputs, params, optimised),
+        "sweep": sweep,
     }
-    return bind(op, [inputs[0], *constants, *inputs[split:]], simplified)
+    carry, slots = inputs[split:], [zeros(SLOT)] * slot_count(body)
+    made = bind(op, [inputs[0], *constants, *carry, *slots], simplified)
+    return [*made[: len(carry)], *made[-2:]]
 
 
 def _sweep(op: Op, inputs: Tensors, params: Params) -> Tensors:
-    split = 1 + params["constants"]
+    split, count = 1 + params["constants"], len(params["advance"].inputs)
+    params = with_residuals(params | {key: _simplified(params[key]) for key in ("advance", "back")})
     advance, of_advance = _prepared(params["advance"], inputs[1:split])
     back, of_back = _prepared(params["back"], inputs[1:split])
     constants = [*of_advance, *of_back]
@@ -226,7 +233,8 @@ def _sweep(op: Op, inputs: Tensors, params: Params) -> Tensors:
         "back": taking_all(back, len(of_advance), len(of_back)),
         "constants": len(constants),
     }
-    return bind(op, [inputs[0], *constants, *inputs[split:]], params)
+    carry = [*inputs[split:count], *[zeros(SLOT)] * slot_count(advance)]
+    return bind(op, [inputs[0], *constants, *carry, *inputs[count:]], params)
 
 
 _RULES: dict[Op, Callable[[Op, Tensors, Params], Tensors]] = {

@@ -6,12 +6,12 @@ from typing import Any
 from wavesim.autodiff.flat import chosen, vjp_graph
 from wavesim.compiler.schedule import Storage
 from wavesim.control.call import Nested
-from wavesim.control.loop import reverse
+from wavesim.control.loop import COUNT, reverse
 from wavesim.core.dispatch import Run, replay
-from wavesim.core.graph import Graph, Params, Type
+from wavesim.core.graph import Graph, Params, Type, Value
 from wavesim.core.op import Op
 from wavesim.core.tensor import Tensor
-from wavesim.core.trace import subgraph, trace_graph
+from wavesim.core.trace import trace_graph
 from wavesim.ops.elementwise import convert
 from wavesim.ops.linear import zeros
 from wavesim.ops.reductions import SUM
@@ -43,6 +43,7 @@ class _Residual(Op):
 
 
 SWEEP, RESIDUAL = _Sweep("sweep"), _Residual("residual")
+SLOT = COUNT  # Its value is never read.
 
 
 def names_of(body: Graph) -> tuple[int, ...]:
@@ -51,27 +52,26 @@ def names_of(body: Graph) -> tuple[int, ...]:
     It tells of the whole carry's types, since a reverse that is batched or split otherwise than its
     loop must not take up what that loop left.
     """
-    first = int(Graph(body.outputs, ()).fingerprint, 16)
     slots = [value.made_by(RESIDUAL) for value in body.outputs]
-    return tuple(first + (slot.params["name"] if slot else k) for k, slot in enumerate(slots))
+    first = int(Graph(body.outputs[: slots.count(None)], ()).fingerprint, 16)
+    return tuple(slot.params["name"] if slot else first + k for k, slot in enumerate(slots))
 
 
-def _reading_residuals(back: Graph, body: Graph, split: int) -> Graph:
-    """`back` reading the body's slots in place of what they offer, if that stores no more."""
-    offers = [node for value in body.outputs if (node := value.made_by(RESIDUAL))]
-    if not offers:
-        return back
-    offered, count = Graph(body.inputs, [node.inputs[0] for node in offers]), len(body.inputs)
-    both = trace_graph(lambda *x: [*replay(offered, x[:count]), *replay(back, x)], back.input_types)
-    inputs = list(both.inputs)
-    for node, value in zip(offers, both.outputs, strict=False):
-        inputs[body.inputs.index(node.inputs[1])] = value
+def slot_count(body: Graph) -> int:
+    """How many slots there are at the end of the carry."""
+    return sum(value.made_by(RESIDUAL) is not None for value in body.outputs)
 
-    def stored(graph: Graph) -> int:
-        kept = chosen(graph.input_types[split:count], graph.used_inputs[split:count])
-        return sum(type.nbytes for type in kept)
 
-    return min(subgraph(inputs, both.outputs[len(offers) :]), back, key=stored)
+def histories(body: Graph) -> list[Value]:
+    """For each value of the carry, what a history keeps: itself, or else its slot's residual."""
+    pairs = zip(body.inputs[len(body.inputs) - len(body.outputs) :], body.outputs, strict=True)
+    return [slot.inputs[0] if (slot := new.made_by(RESIDUAL)) else old for old, new in pairs]
+
+
+def giving_residuals(body: Graph) -> Graph:
+    """`body`, which gives each slot's residual in its place."""
+    plain = len(body.outputs) - slot_count(body)
+    return Graph(body.inputs, [*body.outputs[:plain], *histories(body)[plain:]])
 
 
 def as_sweep(inputs: Sequence[Tensor], params: Params, run: Run) -> list[Tensor]:
@@ -94,7 +94,7 @@ def as_sweep(inputs: Sequence[Tensor], params: Params, run: Run) -> list[Tensor]
     graph = trace_graph(back, [*body.input_types, *[x.type for x in state]])
     sweep = {
         "advance": body,
-        "back": _reading_residuals(graph, body, split),
+        "back": graph,
         "constants": split - 1,
         "kept": (True,) * len(live),
         "names": names_of(body),
@@ -124,7 +124,10 @@ def storage(params: Params, size_of: Callable[[Type], int]) -> Storage:
     """What a sweep stores, given the bytes that one array of each type takes."""
     carry = [size_of(type) for type in params["advance"].output_types]
     state = [size_of(type) for type in params["back"].output_types]
-    return Storage(sum(carry), sum(chosen(carry, params["kept"])), 3 * sum(carry) + 2 * sum(state))
+    step = sum(
+        size_of(value.type) for value in chosen(histories(params["advance"]), params["kept"])
+    )
+    return Storage(sum(carry), step, 3 * sum(carry) + 2 * sum(state))
 
 
 def shares(params: Params, share: float) -> tuple[float, float]:

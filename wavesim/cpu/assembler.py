@@ -64,11 +64,21 @@ class Assembler:
         self._launcher = Launcher(program, self._plan, constants)
         self._dying: list[Value] = []
 
-    def emit(self, destinations: Mapping[int, Array] = {}) -> list[Array]:
-        """The outputs. A kernel writes those with a destination straight there."""
+    def emit(
+        self, destinations: Mapping[int, Array] = {}, optional: Mapping[int, int] = {}
+    ) -> list[Array]:
+        """The outputs. A kernel writes those with a destination straight there.
+
+        Each that is `optional` has a register, and may be left out while that is zero.
+        """
         graph, steps = self._plan
         self._destinations = {graph.outputs[place]: to for place, to in destinations.items()}
         last_use = {value: place for place, step in enumerate(steps) for value in _needs(step)}
+        self._optional = {
+            value: optional[place]
+            for place, value in enumerate(graph.outputs)
+            if place in optional and value not in last_use and graph.outputs.count(value) == 1
+        }
         last_use |= dict.fromkeys(graph.outputs, len(steps))
         self._release([value for value in graph.inputs if value not in last_use])
         for place, step in enumerate(steps):
@@ -98,14 +108,22 @@ class Assembler:
 
     def _kernel(self, kernel: Kernel) -> list[Array]:
         program, sources = self._program, [self._arrays[value] for value in kernel.sources]
+        optional = [value for value in kernel.plain_results if value in self._optional]
         if kernel.base is not None:
             results = [program.writable(self._taken([kernel.base], kernel.sources)[0])]
         else:
             spare = [value for value in self._dying if self._arrays[value].owned]
-            results = [self._result(kernel, value, spare) for value in kernel.results]
+            results = [
+                self._if_wanted(value) if value in optional else self._result(kernel, value, spare)
+                for value in kernel.results
+            ]
         values = [*kernel.sources, *kernel.results]
-        self._launcher.emit(kernel, dict(zip(values, [*sources, *results], strict=True)))
+        self._launcher.emit(kernel, dict(zip(values, [*sources, *results], strict=True)), optional)
         return results
+
+    def _if_wanted(self, value: Value) -> Array:
+        flag, layout = self._optional[value], self._launcher.layout(value)
+        return self._program.allocate_if(flag, value.type, layout)
 
     def _result(self, kernel: Kernel, value: Value, spare: list[Value]) -> Array:
         if value in self._destinations:
@@ -170,8 +188,14 @@ class Assembler:
             for array in constants
         ]
 
-        def body(graph: Graph, inputs: Sequence[Array], fixed: int, share: float) -> list[Array]:
-            return Assembler(program, graph, inputs, share, fixed).emit()
+        def body(
+            graph: Graph,
+            inputs: Sequence[Array],
+            fixed: int,
+            share: float,
+            optional: Mapping[int, int],
+        ) -> list[Array]:
+            return Assembler(program, graph, inputs, share, fixed).emit(optional=optional)
 
         loops = Loops(program, body, count, [array.borrowed for array in constants], self._share)
         results = (loops.loop if node.op is LOOP else loops.sweep)(node.params, rest)

@@ -1,6 +1,6 @@
 """The instruction that runs a kernel: at once, or through the queue of time tiles."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping
 
 from wavesim.compiler.columns import columns
 from wavesim.compiler.kernel import Kernel, row_axis
@@ -78,11 +78,13 @@ class Launcher:
         exact, rough = (self._numbers.setdefault(key, len(self._numbers) + 1) for key in keys)
         return (exact << tiles.LAYOUT_SHIFT) + rough
 
-    def emit(self, kernel: Kernel, arrays: Mapping[Value, Array]) -> None:
-        """`arrays` holds the kernel's sources and then its results."""
+    def emit(
+        self, kernel: Kernel, arrays: Mapping[Value, Array], optional: Container[Value]
+    ) -> None:
+        """`arrays` holds the kernel's sources and then its results. Those may be `optional`."""
         program = self._program
         strides = {value: array.strides for value, array in arrays.items()}
-        source, numbers = print_kernel(kernel, strides, self._in_loop)
+        source, numbers = print_kernel(kernel, strides, self._in_loop, optional)
         sharers = max(1, min(kernel.tasks, kernel.work // _WORK_PER_THREAD))
         program.most_threads = max(program.most_threads, sharers)
         common = (

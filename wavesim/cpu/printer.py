@@ -1,6 +1,6 @@
 """Printing a kernel as Numba source: the loops around its statements."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 from wavesim.compiler.access import whole_box
@@ -28,9 +28,14 @@ class Printed(NamedTuple):
     numbers: list[int]
 
 
-def print_kernel(kernel: Kernel, strides: Mapping[Value, Shape], in_loop: bool) -> Printed:
-    """`arrays` holds the addresses of the kernel's sources and results; `strides` count items."""
-    writer = Statements(kernel, strides)
+def print_kernel(
+    kernel: Kernel, strides: Mapping[Value, Shape], in_loop: bool, optional: Container[Value]
+) -> Printed:
+    """`arrays` holds the addresses of the kernel's sources and results; `strides` count items.
+
+    An `optional` result is not stored if its address is zero.
+    """
+    writer = Statements(kernel, strides, optional)
     if kernel.order is None:
         vectors = Vectors(writer.lanes, has_slow_shifts(), in_loop and has_slow_masks())
         loops = _nest(kernel, kernel.interiors(vectors), writer)

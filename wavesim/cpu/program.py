@@ -98,6 +98,16 @@ class Program:
             self.emit(m.ALLOCATE, array.slot, array.size_class, layout)
         return array
 
+    def allocate_if(self, flag: int, type: Type, layout: int) -> Array:
+        """A new array if this register is set, and else one whose address is zero."""
+        array = self.slot(type)
+        self.size_classes.add(array.size_class)
+        for word in array.slot, array.slot + 1:
+            self.emit(m.SET, word, 0)
+        with self.when(self.zero, flag):
+            self.emit(m.ALLOCATE, array.slot, array.size_class, layout)
+        return array
+
     def share(self, source: Array) -> Array:
         array = self.slot(source.type, source.pitch)
         self.emit(m.SHARE, array.slot, source.slot)

@@ -12,7 +12,7 @@ import numpy as np
 from wavesim import settings
 from wavesim.autodiff.flat import chosen
 from wavesim.compiler import schedule
-from wavesim.compiler.sweep import storage
+from wavesim.compiler.sweep import slot_count, storage
 from wavesim.core.graph import Params
 from wavesim.cpu.program import Array
 from wavesim.cpu.workspace import block_bytes, local
@@ -37,6 +37,10 @@ class _Note:
 
 def kept_names(sweep: Params) -> list[int]:
     return chosen(sweep["names"], sweep["kept"])
+
+
+def saved_names(sweep: Params) -> list[int]:
+    return sweep["names"][: len(sweep["names"]) - slot_count(sweep["advance"])]
 
 
 def begin(sweep: Params, steps: int, share: float) -> tuple[int, int, bool]:
@@ -95,7 +99,7 @@ def actions(sweep: Params, steps: int, share: float, ticket: int) -> tuple[np.nd
     suits = note is not None and (note.ticket, note.schedule) == (ticket, plan)
     if suits and note.kept == kept_names(sweep):
         top, workspace.history = workspace.history, 0
-    elif suits and saved and saved[0].keys() >= set(sweep["names"]):
+    elif suits and saved and saved[0].keys() >= set(saved_names(sweep)):
         table[: len(saved), 0], table[: len(saved), 3] = table[: len(saved), 1], 1
     else:
         workspace.drop_snapshots()

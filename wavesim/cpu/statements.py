@@ -5,7 +5,7 @@ alone: another grid or coefficient compiles nothing. No name or text of the user
 """
 
 import dataclasses
-from collections.abc import Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,8 +63,10 @@ class _Place(NamedTuple):
 class Statements:
     """Writes the bodies of one kernel. Its position is `i0`, `i1`, ... and `j` on the last axis."""
 
-    def __init__(self, kernel: Kernel, strides: Mapping[Value, Shape]) -> None:
-        self._kernel, self._strides = kernel, strides
+    def __init__(
+        self, kernel: Kernel, strides: Mapping[Value, Shape], optional: Container[Value]
+    ) -> None:
+        self._kernel, self._strides, self._optional = kernel, strides, optional
         self.space = kernel.space or (1,)
         self._last = len(self.space) - 1
         self.lanes = self._choose_lanes()
@@ -241,6 +243,8 @@ class Statements:
         # a store that overwrites what it reads.
         for store in sorted(body.stores, key=self._sums_its_row, reverse=True):
             self._store(scope, store, guard)
+            if store.array in self._optional:
+                lines[-1:] = [f"if j < {self._end_if_wanted(store.array)}:", f"    {lines[-1]}"]
         if self._kernel.indexed is not None:  # Each point belongs to one range of columns.
             (store,) = body.stores
             access: Any = store.term if self._kernel.base is None else store
@@ -248,6 +252,13 @@ class Statements:
             inside = [f"    {line}" for line in lines[named:]]
             lines[named:] = [f"if (left <= {at}) & ({at} < right):", *inside]
         return lines
+
+    def _end_if_wanted(self, array: Value) -> str:
+        """Zero if `array` has no address, and else a position past any row.
+
+        Given a plain flag, LLVM would make two loops, whose sums it might round differently.
+        """
+        return self._define(self.start, f"smaller({self.address_of(array)}, 1) * {1 << 62}")
 
     def _prefetch(self, scope: _Scope) -> None:
         """Ask early for each array's foremost row, which no earlier row has brought near.

@@ -23,7 +23,6 @@ from wavesim.cuda.card import Array, Card
 from wavesim.cuda.loops import Loops
 from wavesim.cuda.program import Program, Runner
 from wavesim.cuda.repeater import Repeater
-from wavesim.cuda.residuals import with_residuals
 from wavesim.devices import DeviceArray
 
 _MOST_REMEMBERED = 1024  # Bytes; the same few numbers and tables are sent again and again.
@@ -66,7 +65,7 @@ class Gpu:
         ]
 
     def _compiled(self, graph: Graph) -> Program:
-        graph = optimised(with_batched_maps(with_residuals(_on_pairs(graph))))
+        graph = optimised(with_batched_maps(_on_pairs(graph)))
         return Program(self.card, graph, None, self._runner)
 
     def _runner(self, node: Node) -> Runner | None:

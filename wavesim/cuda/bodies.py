@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wavesim.autodiff.flat import Mask, chosen
-from wavesim.compiler.sweep import RESIDUAL
+from wavesim.compiler.sweep import histories, slot_count
 from wavesim.control.loop import COUNT
 from wavesim.core.dispatch import apply, bind, replay
 from wavesim.core.graph import Graph, Node, Params, Type
@@ -39,11 +39,9 @@ def forwards(body: Graph, constants: int, kept: Mask) -> Body:
     One more constant, the last, is the trip of the stacks' first row.
     """
     fixed, carried = body.input_types[1 : 1 + constants], body.input_types[1 + constants :]
-    ends = [
-        node.inputs if (node := new.made_by(RESIDUAL)) else (old, new)
-        for old, new in zip(body.inputs[1 + constants :], body.outputs, strict=True)
-    ]
-    whole = Graph(body.inputs, [new for _, new in ends] + [old for old, _ in chosen(ends, kept)])
+    plain, stored = len(carried) - slot_count(body), chosen(histories(body), kept)
+    slots = body.inputs[1 + constants + plain :]
+    whole = Graph(body.inputs, [*body.outputs[:plain], *slots, *stored])
 
     def step(_: Tensor, *rest: Tensor) -> list[Tensor]:
         first, trip, *carry = rest[constants:]
@@ -53,7 +51,7 @@ def forwards(body: Graph, constants: int, kept: Mask) -> Body:
         pushed = [apply(SCATTER, stack, x, trip - first, add=False) for stack, x in pairs]
         return [trip + 1, *made[: len(carried)], *pushed]
 
-    types = [COUNT, *fixed, COUNT, COUNT, *carried, *map(stack_of, chosen(carried, kept))]
+    types = [COUNT, *fixed, COUNT, COUNT, *carried, *[stack_of(v.type) for v in stored]]
     return Body(trace_graph(step, types), constants + 1)
 
 

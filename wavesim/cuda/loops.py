@@ -9,7 +9,7 @@ from wavesim import settings
 from wavesim.autodiff.flat import Mask, chosen
 from wavesim.compiler.driver import Driver
 from wavesim.compiler.schedule import Schedule, choose
-from wavesim.compiler.sweep import shares, storage
+from wavesim.compiler.sweep import histories, shares, storage
 from wavesim.core.graph import Graph, Params
 from wavesim.cuda.bodies import MOST_ROWS, Body, backwards, forwards
 from wavesim.cuda.card import Array, Card
@@ -57,7 +57,7 @@ class Loops(Driver):
         share: float,
         stops: bool = False,
     ) -> tuple[Array, list[Array], list[Array]]:
-        (start, stop), types = span, chosen(body.output_types, kept)
+        (start, stop), types = span, [value.type for value in chosen(histories(body), kept)]
         stacks = [self._card.empty((stop - start, *shape), dtype) for shape, dtype in types]
         repeater = self._forwards(stops, body, len(constants), kept)
         run = repeater.given([*constants, self.number(start)], share)
