@@ -1,6 +1,7 @@
 """From a plan to a program: each array gets memory, and gives it up after its last use."""
 
 import ctypes
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -32,8 +33,13 @@ def as_numpy(array: Array, memory: Any) -> np.ndarray:
 def _viewer(array: Array) -> Callable[[np.ndarray], np.ndarray]:
     """From a frame to the array in this slot of it."""
     memory = ctypes.c_char * (array.rows * array.pitch * array.type.dtype.itemsize)
-    layout = _layout(array)
-    return lambda frame: np.ndarray(buffer=memory.from_address(frame.item(array.slot)), **layout)
+    layout, slot = _layout(array), array.slot
+
+    @functools.lru_cache(maxsize=4)  # In a loop, a few blocks take turns.
+    def at(address: int) -> np.ndarray:
+        return np.ndarray(buffer=memory.from_address(address), **layout)
+
+    return lambda frame: at(frame.item(slot))
 
 
 def _needs(step: Kernel | Node) -> list[Value]:

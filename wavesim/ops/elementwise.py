@@ -118,7 +118,7 @@ def _converted(x: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def _joined(real: np.ndarray, imaginary: np.ndarray) -> np.ndarray:
-    result = np.empty(np.broadcast_shapes(real.shape, imaginary.shape), np.result_type(real, 1j))
+    result = np.empty(np.broadcast(real, imaginary).shape, np.result_type(real, 1j))
     result.real, result.imag = real, imaginary
     return result
 
