@@ -27,6 +27,8 @@ _TABLE_SIZE = 2**21
 _STEPS_AHEAD = 1000  # for which short stretches share one table
 _STEPS_BETWEEN_LIMIT_CHECKS = 8
 _BETWEEN_EXCHANGES = 64  # steps, on MPI ranks
+# A gradient runs an inner loop once more, which costs more than reading a few probes at each step.
+_LONGEST_FLATTENED, _CELLS_PER_PROBE = 5, 128
 _WORTH_COMPILING = 2**21  # values
 # A brief stretch starts with no more work than this, and grows or shrinks by a factor if it takes
 # too short or too long. Each new length costs a trace.
@@ -110,11 +112,8 @@ class March:
             self.gauges.append((Gauge(self._radius, equation.fields), _STEPS_BETWEEN_LIMIT_CHECKS))
         self.stride = math.gcd(*(every for _, every in self.gauges))  # 0 with nothing to measure
         self._split = equation.grid if equation.grid and equation.grid.is_split else None
-        if (
-            self._split
-            and self.stride < _BETWEEN_EXCHANGES
-            and not any(g.costly for g, _ in self.gauges)
-        ):
+        self._is_cheap = not any(gauge.costly for gauge, _ in self.gauges)
+        if self._split and self.stride < _BETWEEN_EXCHANGES and self._is_cheap:
             self.stride = min(self.stride, 1)  # since each inner loop would start with an exchange
         self.first_rows = [gauge.measure(timeline.start, initial) for gauge, _ in self.gauges]
         self._cells = max(sum(field.size for field in initial.values()), 1)
@@ -150,6 +149,8 @@ class March:
         while step < timeline.steps:
             # A derivative keeps to its memory budget loop by loop, so it gets the rest as one.
             whole = ws.is_tracing() or any(map(ws.is_transformed, ws.tree.leaves(carry)))
+            if whole and self._is_better_flat():
+                self.stride = 1
             ends = [timeline.steps, *((step // every + 1) * every for every in stops)]
             stop = min(ends) if whole else min(*ends, pace.end(step))
             if not table.covers(step, stop):
@@ -160,6 +161,10 @@ class March:
             pace.learn(stop - step, time.perf_counter() - began)
             step = stop
             yield step, carry, dict(zip(self.names, rows, strict=False))
+
+    def _is_better_flat(self) -> bool:
+        few = _CELLS_PER_PROBE * sum(row.size for row in self.first_rows) <= self._cells
+        return self._is_cheap and few and 1 < self.stride <= _LONGEST_FLATTENED
 
     def _checked(
         self, loop: _Loop, carry: Any, start: int, stop: int

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support import assert_close
 from validation import adjoints
 from validation.adjoints import dot, shot
 
@@ -63,3 +64,26 @@ def test_a_simulation_built_before_the_tape_follows_its_variable():
             speed = simulation.run({"ut": 1.0}, until=1.8).state["ut"][0]
         slope = tape.gradient(speed, damping).item()
         assert slope == pytest.approx(-1.8 * np.exp(-1.8 * value), rel=5e-3)
+
+
+def test_thinned_probes_need_no_inner_loop_for_their_gradient(rng):
+    grid = pde.Grid((40, 30))
+    u, speed = rng.uniform(0.5, 1, (2, *grid.shape))
+
+    def rows(speed, *intervals):
+        record = {str(n): pde.Probes("u", at=[(3.0, 4.0), (9.5, 7.2)], every=n) for n in intervals}
+        wave = pde.Wave(grid, speed=speed, max_speed=1.0)
+        return pde.Simulation(wave, dt=0.3, record=record).run({"u": u}, steps=23).records
+
+    def thinned(speed):
+        return sum(ws.sum(x**2) for x in rows(speed, 4, 6).values())
+
+    def sliced(speed):
+        return sum(ws.sum(rows(speed, 1)["1"][::n] ** 2) for n in (4, 6))
+
+    both = ws.function(ws.value_and_grad(thinned))
+    assert "the step holds a loop" not in both.explain(speed)
+    with ws.options(eager=True):
+        expected = thinned(speed), ws.grad(sliced)(speed)
+    assert_close(both(speed), expected, 1e-10)
+    assert_close(ws.value_and_grad(thinned)(speed), expected, 1e-10)
