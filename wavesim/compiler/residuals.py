@@ -93,12 +93,11 @@ def _reading_residuals(
     read = {v for node in nodes if node.outputs[0] not in prices for v in node.inputs}
     wanted = prices.keys() & read.union(results)
     cut = _latest_cheapest_cut(prices, wanted) if any(value.node for value in wanted) else ()
-    names = {v: name for name, v in zip(named, forward, strict=True) if v.node and v in cut}
-    if not names:
+    residuals = {name: v for name, v in zip(named, forward, strict=True) if v.node and v in cut}
+    if not residuals:
         return back, ()
-    return subgraph([*both.inputs[:count], *names, *both.inputs[count:]], results), (
-        *names.values(),
-    )
+    inputs = [*both.inputs[:count], *residuals.values(), *both.inputs[count:]]
+    return subgraph(inputs, results), tuple(residuals)
 
 
 def _prices(nodes: Sequence[Node], carry: Sequence[Value]) -> dict[Value, float]:

@@ -133,9 +133,8 @@ class Loops:
         if not read:
             go_back(zero, self._count)
             return state
-        program.size_classes.update(
-            array.size_class for array in (*carry, *read)
-        )  # Of what the loop left.
+        # The loop may have left blocks of these sizes.
+        program.size_classes.update(array.size_class for array in (*carry, *read))
         table, row, end, history = self._actions(params, rest[-1], own)
         with program.when(zero, self._count):
             self._stack(m.PUSH, carry)
