@@ -101,6 +101,7 @@ class Run:
                 self.rows[name].append(new)
             yield rows
 
+    @ws.dry_run()  # A velocity takes the boundary's values, and a frame must not change the run.
     def state(self, names: Sequence[str]) -> State:
         """At least these fields of the state now."""
         t = self.timeline.time(self.step)

@@ -44,7 +44,8 @@ def estimate_spectrum(rates: Callable[[State], State], state: State) -> Spectrum
     noise = {k: _noise(random, v) for k, v in state.items()}
 
     def iterate(recent: list[State], _: None) -> tuple[list[State], ws.Tensor]:
-        _, image = ws.jvp(rates, (state,), (recent[-1],))
+        with ws.dry_run():
+            _, image = ws.jvp(rates, (state,), (recent[-1],))
         size = ws.max(ws.stack([ws.astype(ws.max(ws.abs(v)), ws.float64) for v in image.values()]))
         scale = 1 / ws.where(size > 0, size, 1.0)
         image = {name: image[name] * ws.astype(scale, v.dtype) for name, v in state.items()}

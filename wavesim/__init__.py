@@ -188,6 +188,7 @@ from wavesim.autodiff.tape import GradientTape
 from wavesim.autodiff.transforms import grad, jvp, value_and_grad, vjp
 from wavesim.core.concrete import is_transformed, peek
 from wavesim.core.deferring import make_deferrable as _make_deferrable
+from wavesim.core.dry_run import dry_run
 from wavesim.core.tensor import Tensor
 from wavesim.core.trace import is_tracing
 from wavesim.core.variable import Variable
@@ -286,6 +287,7 @@ __all__ = [
     "diff",
     "divide",
     "dot",
+    "dry_run",
     "e",
     "einsum",
     "empty",

@@ -67,6 +67,7 @@ class ShallowWater(BaseEquation):
         # Carried with the layers, so that a run that goes on relaxes toward the same depth.
         return {} if self.grid.full_shape == self.grid.shape else {_REST: self.grid.full_shape}
 
+    @ws.dry_run()
     def spectrum(self, t: Value, state: State) -> Spectrum:
         water, faces = self._water(), self.grid.conditions(t=t)
         crossing = [

@@ -119,6 +119,39 @@ def test_the_estimate_follows_the_initial_state():
         pde.Simulation(equation).run({"y": 0.0}, until=1.0)
 
 
+@pytest.mark.parametrize("how", ["eager", "loop", "function"])
+def test_the_estimate_leaves_no_side_effects(how):
+    inflow, random = ws.Variable(0.0, dtype=ws.float64), ws.random.default_rng(1)
+
+    def rates(t, state):
+        rain = random.uniform(dtype=ws.float64)
+        inflow.assign_add(0.1 * rain)
+        return {"level": rain - state["level"]}
+
+    def run(level):
+        simulation = pde.Simulation(pde.Equation(None, rates), dt=0.1, integrator=pde.Euler())
+        return simulation.run({"level": level}, steps=5).state["level"]
+
+    with ws.options(eager=how == "eager"):
+        level = (ws.function(run) if how == "function" else run)(np.zeros(()))
+    rain = ws.random.default_rng(1).uniform(size=5, dtype=ws.float64).numpy()
+    assert inflow.numpy() == pytest.approx(0.1 * rain.sum())
+    assert level.item() == pytest.approx(0.1 * rain @ 0.9 ** np.arange(5)[::-1])
+
+
+def test_checks_and_frames_leave_a_random_boundary_alone(tmp_path):
+    def run(equation, initial, check, output=None):
+        random = ws.random.default_rng(1)
+        grid = pde.Grid((12,), boundary=pde.Dirichlet(lambda t: random.uniform(0.9, 1.1)))
+        simulation = pde.Simulation(equation(grid), dt=0.02, check_stability=check)
+        with ws.options(eager=True):
+            return simulation.run(initial, steps=10, output=output).state[next(iter(initial))]
+
+    for equation, initial in [(pde.Wave, {"u": 0.0}), (pde.ShallowWater, {"h": 1.0})]:
+        watched = run(equation, initial, True, pde.Snapshots(tmp_path / "run.h5", every=3))
+        np.testing.assert_array_equal(watched, run(equation, initial, False))
+
+
 def test_euler_on_waves_is_refused_or_flagged():
     grid = pde.Grid(16)
     with pytest.raises(pde.StabilityError, match="Euler is unstable for undamped waves"):
