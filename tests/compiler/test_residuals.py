@@ -4,7 +4,7 @@ import pytest
 from support import assert_close
 
 import wavesim as ws
-from wavesim.ops.library import MATMUL
+from wavesim.ops.matmul import MATMUL
 
 pytestmark = pytest.mark.skipif("config.getoption('--device')", reason="is about the CPU's plans")
 SHAPE = (192, 192)  # Of 288 KiB, and large enough for time tiles.
@@ -58,10 +58,10 @@ def test_what_each_step_keeps(step, kept, rng):
 @pytest.mark.parametrize("compiled", [lambda f: f, ws.function])
 def test_an_adjoint_repeats_no_library_call_whose_result_it_could_keep(compiled, rng, monkeypatch):
     matrix, u = rng.standard_normal((600, 600)) / 25, rng.standard_normal(600)
-    step, calls, evaluate = ws.function(lambda u: ws.tanh(matrix @ u)), [], MATMUL.evaluate
+    step, calls, evaluate = ws.function(lambda u: ws.tanh(matrix @ u)), [], MATMUL.evaluate_into
     slope = ws.grad(lambda u: ws.sum(ws.fori_loop(0, 7, lambda i, u: step(u), u)))
     with ws.options(eager=True):
         expected = slope(u)
-    monkeypatch.setattr(MATMUL, "evaluate", lambda *given: calls.append(1) or evaluate(*given))
+    monkeypatch.setattr(MATMUL, "evaluate_into", lambda *given: calls.append(1) or evaluate(*given))
     assert_close(compiled(slope)(u), expected, 1e-10)
     assert len(calls) == 7 * 2

@@ -19,7 +19,8 @@ from wavesim.core.dispatch import apply
 from wavesim.core.tensor import Tensor
 from wavesim.errors import DTypeError, ShapeError
 from wavesim.ops.elementwise import convert
-from wavesim.ops.library import CORRELATE, MATMUL
+from wavesim.ops.library import CORRELATE
+from wavesim.ops.matmul import MATMUL
 from wavesim.ops.movement import cut, zero_padded
 from wavesim.ops.stencil import STENCIL
 

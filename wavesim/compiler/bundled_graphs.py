@@ -16,7 +16,7 @@ from wavesim.core.op import Op
 from wavesim.core.tensor import Tensor
 from wavesim.core.trace import trace_graph
 from wavesim.ops.elementwise import Elementwise
-from wavesim.ops.library import MATMUL
+from wavesim.ops.matmul import MATMUL
 from wavesim.ops.reductions import SUM
 
 _SHORTEST_LIST = 64  # Of vectors that are no field, as particles are beside their pairs.

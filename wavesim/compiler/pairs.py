@@ -17,8 +17,8 @@ from wavesim.core.op import constant_of
 from wavesim.core.tensor import Tensor
 from wavesim.core.trace import trace_graph
 from wavesim.ops.elementwise import COMPLEX, CONVERT, Elementwise, convert, scale
-from wavesim.ops.library import MATMUL
 from wavesim.ops.linear import Linear, broadcast, scalar, uniform_value, zeros
+from wavesim.ops.matmul import MATMUL
 
 Parts = Sequence[Tensor]  # One for a real value, and two for a complex one.
 Arrays = Callable[[Sequence[np.ndarray]], Sequence[Any]]

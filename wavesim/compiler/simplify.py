@@ -32,8 +32,9 @@ from wavesim.ops.elementwise import (
     convert,
 )
 from wavesim.ops.indexed import SCATTER
-from wavesim.ops.library import ENSURE, MATMUL
+from wavesim.ops.library import ENSURE
 from wavesim.ops.linear import BROADCAST, broadcast, uniform_value, zeros
+from wavesim.ops.matmul import MATMUL
 from wavesim.ops.movement import PERMUTE, PLACE, UPDATE, reshape
 from wavesim.ops.reductions import MAX, MIN, SUM, Reduction
 from wavesim.ops.transfer import SPLIT
@@ -138,7 +139,18 @@ def _is_transposed(x: Tensor) -> bool:
     return node is not None and node.params["axes"][-2] == x.ndim - 1
 
 
+def _as_stored(x: Tensor) -> tuple[Tensor, bool]:
+    """What BLAS is to read for `x`, and whether that is its transpose, which saves it a copy."""
+    node = value_of(x).made_by(PERMUTE)
+    if node is None or node.params["axes"] != (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2):
+        return x, False
+    source, turned = _as_stored(inputs_of(x, node)[0])
+    return source, not turned
+
+
 def _matmul(op: Op, inputs: Tensors, params: Params) -> Tensors:
+    if params:
+        return bind(op, inputs, params)
     left, right = inputs
     (result,) = op.infer([left.type, right.type], params)
     (rows, columns), inner = result.shape[-2:], left.shape[-1]
@@ -150,7 +162,8 @@ def _matmul(op: Op, inputs: Tensors, params: Params) -> Tensors:
     gains = min(rows, columns) == 1 and (row >= _SHORTEST_FUSED_ROW or is_stack)
     most = _LARGEST_FUSED_WITH_VECTOR if gains else _LARGEST_FUSED_PRODUCT
     if inner > 1 and result.size * inner > most:
-        return bind(op, inputs, params)
+        stored, turns = zip(*map(_as_stored, inputs), strict=True)
+        return bind(op, stored, {"turned": turns})
     if not left.size:
         return [zeros(result)]
     products = as_products(left, right)

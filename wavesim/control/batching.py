@@ -16,8 +16,9 @@ from wavesim.core.tensor import Tensor
 from wavesim.core.trace import trace_graph
 from wavesim.ops.elementwise import Elementwise
 from wavesim.ops.indexed import GATHER, SCATTER
-from wavesim.ops.library import CUMULATIVE_SUM, ENSURE, MATMUL
+from wavesim.ops.library import CUMULATIVE_SUM, ENSURE
 from wavesim.ops.linear import BROADCAST, broadcast
+from wavesim.ops.matmul import MATMUL
 from wavesim.ops.movement import IOTA, PERMUTE, PLACE, RESHAPE, SLICE, reshape
 from wavesim.ops.reductions import MAX, MIN, SUM
 from wavesim.ops.stencil import STENCIL

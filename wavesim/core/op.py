@@ -37,6 +37,13 @@ class Op:
         """The results, which may be views of `arrays`."""
         raise NotImplementedError
 
+    def evaluate_into(
+        self, targets: Sequence[np.ndarray], arrays: Sequence[np.ndarray], params: Params
+    ) -> None:
+        """Write the results to `targets`."""
+        for target, result in zip(targets, self.evaluate(arrays, params), strict=True):
+            target[...] = result
+
     def placed(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[np.ndarray]:
         """The results in a process with a GPU or other ranks, from wherever they belong."""
         if devices.ranks and (made := devices.ranks.evaluate(self, arrays, params)) is not None:

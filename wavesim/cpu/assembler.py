@@ -20,6 +20,8 @@ from wavesim.cpu.program import Array, Program, dense_pitch
 from wavesim.ops.library import ENSURE
 from wavesim.ops.movement import RESHAPE
 
+_SMALLEST_THREADED = 1 << 15  # Items. A smaller library call ends before a worker could wake.
+
 
 def _layout(array: Array) -> dict[str, Any]:
     strides = [stride * array.type.dtype.itemsize for stride in array.strides]
@@ -159,15 +161,15 @@ class Assembler:
         sources, targets = [*map(_viewer, inputs)], [*map(_viewer, results)]
 
         def evaluate(frame: np.ndarray) -> None:
-            made = node.op.evaluate([view(frame) for view in sources], node.params)
-            for view, value in zip(targets, made, strict=True):
-                view(frame)[...] = value
+            arrays = [view(frame) for view in sources]
+            node.op.evaluate_into([view(frame) for view in targets], arrays, node.params)
 
         if is_check:
             with program.when(program.read(inputs[1]), program.register(1)):
                 program.call_python(evaluate)
         else:
-            program.call_python(evaluate)
+            items = sum(array.type.size for array in (*inputs, *results))
+            program.call_python(evaluate, wants_cores=items >= _SMALLEST_THREADED)
         return results
 
     def _cond(self, node: Node) -> list[Array]:

@@ -106,5 +106,7 @@ class Executable:
             if status == machine.WANTS_MEMORY:
                 workspace.supply(detail, self._size_classes)
             elif status == machine.WANTS_PYTHON:
+                if detail in self._program.want_cores:
+                    _crew.rest()
                 alive[detail] = self._program.callbacks[detail](workspace.frame)
             status = enter(workspace.address, 0, 0, 0)

@@ -52,6 +52,7 @@ class Program:
         self.code: list[int] = []
         self.words = REGISTERS + arguments
         self.callbacks: list[Callback] = []
+        self.want_cores: set[int] = set()  # The callbacks that may start threads of their own.
         self.size_classes = {0}
         self.tables: list[np.ndarray] = []
         self.most_threads = 1
@@ -79,7 +80,9 @@ class Program:
         self.tables.append(np.array(numbers, np.int64))
         return self.tables[-1].ctypes.data
 
-    def call_python(self, callback: Callback) -> None:
+    def call_python(self, callback: Callback, *, wants_cores: bool = False) -> None:
+        if wants_cores:
+            self.want_cores.add(len(self.callbacks))
         self.emit(m.CALL_PYTHON, len(self.callbacks))
         self.callbacks.append(callback)
 

@@ -19,7 +19,7 @@ from wavesim.cpu.native import call_at, flush_denormals, native, put, relax, rep
 MOST_THREADS = 512
 _DESK = 128  # Bytes; desks share no cache line. The crew's own words take the place of desk 0.
 _TAKEN, _SIZE, _ACQUIRE, _RELEASE, _HELD = range(5)
-_STATE, _FUNCTION, _A, _B, _C, _D, _ASLEEP, _LOCK = range(8)
+_STATE, _FUNCTION, _A, _B, _C, _D, _ASLEEP, _LOCK, _RESTING = range(9)
 _IDLE, _OPEN, _BEGUN, _CLOSED = range(4)
 _SPINS = 1 << 14
 
@@ -50,6 +50,7 @@ def share_out(crew: int, parts: int, function: int, a: int, b: int, tasks: int) 
     """Call `function(a, b, first, last)` on `parts` runs of the tasks, and wait for them all."""
     for part in range(1, parts):
         desk = crew + part * _DESK
+        put(desk, _RESTING, 0)
         put(desk, _FUNCTION, function)
         put(desk, _A, a)
         put(desk, _B, b)
@@ -83,7 +84,7 @@ def work(crew: int, part: int) -> int:
         if state != _IDLE:
             _take_job(desk)
             spins = 0
-        elif spins > _SPINS:
+        elif spins > _SPINS or shared_word(desk, _RESTING):
             replace_if(desk, _ASLEEP, 0, 1)
             # Whoever clears the flag decides: if the caller did, it also releases the lock.
             if shared_word(desk, _STATE) == _IDLE or not replace_if(desk, _ASLEEP, 1, 0):
@@ -141,6 +142,10 @@ class Crew:
                 thread.start()
                 self._threads.append(thread)
                 self._desks[0, _SIZE] = self.size = part + 1
+
+    def rest(self) -> None:
+        """Have the workers sleep at once, and leave their cores to a library's own threads."""
+        self._desks[1 : self.size, _RESTING] = 1
 
     def _close(self) -> None:
         """Stop the workers before the interpreter frees the code that they run."""

@@ -11,48 +11,14 @@ from wavesim.core.dispatch import apply, bind
 from wavesim.core.graph import Params, Type
 from wavesim.core.op import Derivatives, Op
 from wavesim.core.tensor import Tensor
-from wavesim.ops.linear import Linear, unbroadcast
-from wavesim.ops.movement import cut, permute, zero_padded
+from wavesim.ops.linear import Bilinear, Linear
+from wavesim.ops.movement import cut, zero_padded
 
 SINGULAR_DETERMINANT = "The determinant of a singular matrix has no derivative here. Use svdvals."
 _SMALLEST_LAYER = 1 << 10  # That repays a call to NumPy.
 
 
-class _Bilinear(Linear):
-    """An op that is linear in each of its two inputs apart."""
-
-    has_real_weights, reads_memory = False, True
-
-    def jvp(
-        self, inputs: Sequence[Tensor], tangents: Derivatives, params: Params
-    ) -> tuple[Sequence[Tensor], Derivatives]:
-        (x, y), (dx, dy) = inputs, tangents
-        terms = [
-            apply(self, a, b) for a, b in ((dx, y), (x, dy)) if a is not None and b is not None
-        ]
-        return bind(self, inputs, params), (sum(terms[1:], terms[0]),)
-
-
-class _Matmul(_Bilinear):
-    """Stacks of matrices, whose leading axes broadcast."""
-
-    def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
-        return (np.matmul(*arrays),)
-
-    def infer(self, types: Sequence[Type], params: Params) -> Sequence[Type]:
-        (left, dtype), (right, _) = types
-        return (Type((*np.broadcast_shapes(left[:-2], right[:-2]), left[-2], right[-1]), dtype),)
-
-    def transpose(
-        self, g: Tensor, inputs: Sequence[Tensor], position: int, params: Params
-    ) -> Tensor:
-        other = inputs[1 - position]
-        other = permute(other, (*range(other.ndim - 2), other.ndim - 1, other.ndim - 2))
-        product = apply(self, other, g) if position else apply(self, g, other)
-        return unbroadcast(product, inputs[position].shape)
-
-
-class _Correlate(_Bilinear):
+class _Correlate(Bilinear):
     """Correlation with a large window, at each place where it fits whole."""
 
     def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
@@ -146,6 +112,6 @@ class _Ensure(Linear):
         return apply(self, g, *inputs[1:], **params)
 
 
-MATMUL, CORRELATE = _Matmul("matmul"), _Correlate("correlate")
+CORRELATE = _Correlate("correlate")
 CUMULATIVE_SUM: Op = _CumulativeSum("cumulative_sum")
 ARGSORT, ENSURE = _Argsort("argsort"), _Ensure("ensure")

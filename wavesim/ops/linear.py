@@ -50,6 +50,21 @@ class Linear(Op):
         ]
 
 
+class Bilinear(Linear):
+    """An op that is linear in each of its two inputs apart."""
+
+    has_real_weights, reads_memory = False, True
+
+    def jvp(
+        self, inputs: Sequence[Tensor], tangents: Derivatives, params: Params
+    ) -> tuple[Sequence[Tensor], Derivatives]:
+        (x, y), (dx, dy) = inputs, tangents
+        terms = [
+            apply(self, a, b) for a, b in ((dx, y), (x, dy)) if a is not None and b is not None
+        ]
+        return bind(self, inputs, params), (sum(terms[1:], terms[0]),)
+
+
 class _Broadcast(Linear):
     def evaluate(self, arrays: Sequence[np.ndarray], params: Params) -> Sequence[Any]:
         (x,), shape = arrays, params["shape"]

@@ -1,0 +1,50 @@
+"""Stacks of matrices that broadcast: their values, their gradients and their memory."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from support import assert_close
+
+import wavesim as ws
+
+modes = pytest.mark.parametrize("run", [lambda f: f, ws.function], ids=["eager", "compiled"])
+
+
+def summed_to(x, shape):
+    x = x.sum(tuple(range(x.ndim - len(shape))))
+    return x.sum(tuple(axis for axis, size in enumerate(shape) if size == 1), keepdims=True)
+
+
+def peak_bytes(function, *arguments):
+    tracemalloc.start()
+    try:
+        function(*arguments)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@modes
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((9, 2, 3, 40), (40, 50)), ((1, 50, 40), (30, 40, 2)), ((4, 1, 40, 50), (1, 6, 50, 3))],
+)
+def test_a_product_and_its_gradients(run, left, right, rng):
+    a, b = rng.standard_normal(left), rng.standard_normal(right)
+    seed = rng.standard_normal((a @ b).shape)
+
+    def both(turned, b):
+        product, pull = ws.vjp(lambda turned, b: turned.mT @ b, turned, b)
+        return product, *pull(seed)
+
+    expected = a @ b, summed_to(seed @ b.mT, left).mT, summed_to(a.mT @ seed, right)
+    assert_close(run(both)(a.mT.copy(), b), expected)
+
+
+@pytest.mark.parametrize("use", [lambda w, x: x @ w, lambda w, x: w @ x], ids=["row", "column"])
+def test_a_shared_matrix_is_not_repeated_for_each_item(use, rng):
+    matrix, vectors = np.eye(100) + rng.random((100, 100)), rng.random((300, 100))
+    slope = ws.grad(lambda w: ws.sum(ws.vmap(lambda x: use(w, x))(vectors) ** 2))
+    with ws.options(eager=True, device="cpu"):
+        assert peak_bytes(slope, matrix) < 20 * vectors.nbytes
