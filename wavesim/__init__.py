@@ -32,7 +32,6 @@ from wavesim.arrays.checks import ensure
 from wavesim.arrays.contractions import (
     cross,
     diag,
-    einsum,
     matrix_transpose,
     tensordot,
     tril,
@@ -55,6 +54,7 @@ from wavesim.arrays.creation import (
     zeros,
     zeros_like,
 )
+from wavesim.arrays.einsum import einsum
 from wavesim.arrays.indexing import interp, repeat, searchsorted, take, take_along_axis
 from wavesim.arrays.kinds import can_cast, finfo, iinfo, result_type
 from wavesim.arrays.maths import (

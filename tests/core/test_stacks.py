@@ -42,9 +42,31 @@ def test_a_product_and_its_gradients(run, left, right, rng):
     assert_close(run(both)(a.mT.copy(), b), expected)
 
 
-@pytest.mark.parametrize("use", [lambda w, x: x @ w, lambda w, x: w @ x], ids=["row", "column"])
+@modes
+def test_a_solve_whose_matrices_are_shared(run, rng):
+    a, b = rng.random((2, 1, 6, 6)) + 6 * np.eye(6), rng.random((4, 1, 3, 6, 2))
+    expected = np.linalg.solve(a, b)
+    assert_close(run(ws.linalg.solve)(a, b), expected)
+    assert_close(run(ws.vmap(lambda b: ws.linalg.solve(a, b)))(b), expected)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda w, rows: ws.vmap(lambda x: x @ w)(rows),
+        lambda w, rows: ws.vmap(lambda x: w @ x)(rows),
+        lambda w, rows: ws.vmap(lambda x: ws.linalg.solve(w, x))(rows),
+        lambda w, rows: ws.linalg.solve(w, rows[..., None]),
+        lambda w, rows: ws.einsum("...ij,...j->...i", w[None], rows),
+        lambda w, rows: ws.einsum("ni,nj,ij->n", rows, rows, w),
+    ],
+)
 def test_a_shared_matrix_is_not_repeated_for_each_item(use, rng):
-    matrix, vectors = np.eye(100) + rng.random((100, 100)), rng.random((300, 100))
-    slope = ws.grad(lambda w: ws.sum(ws.vmap(lambda x: use(w, x))(vectors) ** 2))
+    matrix, rows = 9 * np.eye(100) + rng.random((100, 100)), rng.random((300, 100))
+
+    def total(w):
+        return ws.sum(use(w, rows) ** 2)
+
     with ws.options(eager=True, device="cpu"):
-        assert peak_bytes(slope, matrix) < 20 * vectors.nbytes
+        ws.check_gradients(total, matrix)
+        assert peak_bytes(ws.grad(total), matrix) < 20 * rows.nbytes

@@ -1,7 +1,6 @@
 """Sums of products over chosen axes, and the parts of a matrix."""
 
 import math
-import re
 from collections.abc import Sequence
 
 from wavesim.arrays.conversion import ArrayLike, array_function, as_axes, asarray, promote
@@ -93,7 +92,7 @@ def cross(x1: ArrayLike, x2: ArrayLike, *, axis: int = -1) -> Tensor:
 Labels = Sequence[object]  # One for each axis.
 
 
-def _contracted(
+def contracted(
     a: Tensor, of_a: Labels, b: Tensor, of_b: Labels, kept: Labels
 ) -> tuple[Tensor, Labels]:
     """The product of two labelled tensors, summed over the labels they share but for `kept`."""
@@ -126,55 +125,4 @@ def tensordot(
         raise ShapeError(f"tensordot needs as many axes of each array, not {axes}.")
     partners = dict(zip(right, left, strict=True))
     of_b = [partners.get(axis, a.ndim + axis) for axis in range(b.ndim)]
-    return _contracted(a, range(a.ndim), b, of_b, ())[0]
-
-
-def _labels(term: str, ndim: int) -> list[object]:
-    """The letters of `term`, with the axes of an ellipsis numbered from its end."""
-    before, dots, after = term.partition("...")
-    spare = ndim - len(before) - len(after)
-    if spare < 0 or (spare and not dots):
-        raise ShapeError(f"The subscripts {term!r} do not fit an array with {ndim} axes.")
-    return [*before, *range(-spare, 0), *after]
-
-
-@array_function()
-def einsum(subscripts: str, *operands: ArrayLike, optimize: object = None) -> Tensor:
-    """NumPy's `einsum`. The operands are contracted from left to right, as matrix products."""
-    given, arrow, wanted = subscripts.replace(" ", "").partition("->")
-    terms, tensors = given.split(","), promote(operands)[0]
-    if len(terms) != len(tensors) or not all(
-        re.fullmatch(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*", term) for term in [*terms, wanted]
-    ):
-        raise ShapeError(f"{subscripts!r} is not a list of subscripts for {len(tensors)} arrays.")
-    labelled = [_labels(term, x.ndim) for term, x in zip(terms, tensors, strict=True)]
-    every = [label for labels in labelled for label in labels]
-    if not arrow:
-        wanted = "..." + "".join(
-            sorted(s for s in every if isinstance(s, str) and every.count(s) == 1)
-        )
-    spare = len({label for label in every if isinstance(label, int)})
-    final = _labels(wanted, len(wanted.replace("...", "")) + spare)
-    if len(set(final)) < len(final) or not set(final) <= set(every):
-        raise ShapeError(f"The result of {subscripts!r} repeats a letter, or has one of its own.")
-    sizes: dict[object, int] = {}
-    for label, size in zip(every, [n for x in tensors for n in x.shape], strict=True):
-        sizes[label] = size if sizes.get(label, 1) == 1 else sizes[label]
-
-    def prepared(x: Tensor, labels: list[object], needed: Labels) -> tuple[Tensor, Labels]:
-        x = broadcast_to(x, [sizes[label] for label in labels])
-        while repeated := [label for label in labels if labels.count(label) > 1]:
-            pair = [axis for axis, label in enumerate(labels) if label == repeated[0]][:2]
-            x = diagonal(moveaxis(x, pair, (-2, -1)))
-            labels = [*[s for axis, s in enumerate(labels) if axis not in pair], repeated[0]]
-        alone = [axis for axis, label in enumerate(labels) if label not in needed]
-        return x.sum(alone, x.dtype), [label for label in labels if label in needed]
-
-    for place, (x, labels) in enumerate(zip(tensors, labelled, strict=True)):
-        later = [*final, *[label for rest in labelled[place + 1 :] for label in rest]]
-        if place == 0:
-            result, of_result = prepared(x, labels, later)
-        else:
-            factor = prepared(x, labels, [*later, *of_result])
-            result, of_result = _contracted(result, of_result, *factor, later)
-    return transpose(result, [of_result.index(label) for label in final])
+    return contracted(a, range(a.ndim), b, of_b, ())[0]

@@ -18,8 +18,8 @@ from wavesim.errors import GradientError
 from wavesim.ops.elementwise import STAND_IN, STOP_GRADIENT, convert, scale
 from wavesim.ops.library import ENSURE, SINGULAR_DETERMINANT
 from wavesim.ops.linear import zeros
+from wavesim.ops.sharing import LONGEST_UNROLLED
 
-_LONGEST_ROW = 4  # The code grows with its cube.
 _MOST_CALLS = 16  # In one graph, since each takes up to 0.1 s to compile.
 _WIDE = np.dtype(np.float64)  # NumPy hands LAPACK no other.
 _NOISE = 2.0**-46  # Of what was taken from a pivot. One this small has two digits at most.
@@ -36,7 +36,7 @@ def unrolled(graph: Graph, *, split: bool) -> Graph:
     def is_tiny(op: Op, inputs: Sequence[Tensor | Value]) -> bool:
         if op.name not in _FUNCTIONS or not all(inputs[-1].shape):
             return False
-        longest = LONGEST_SHORT if split and op.name == "sort" else _LONGEST_ROW
+        longest = LONGEST_SHORT if split and op.name == "sort" else LONGEST_UNROLLED
         return inputs[0].shape[-1] <= longest and inputs[-1].shape[-1] <= LONGEST_SHORT
 
     def run(op: Op, inputs: Tensors, params: Params) -> Tensors:

@@ -21,6 +21,7 @@ from wavesim.ops.linear import BROADCAST, broadcast
 from wavesim.ops.matmul import MATMUL
 from wavesim.ops.movement import IOTA, PERMUTE, PLACE, RESHAPE, SLICE, reshape
 from wavesim.ops.reductions import MAX, MIN, SUM
+from wavesim.ops.sharing import by_columns
 from wavesim.ops.stencil import STENCIL
 
 
@@ -88,6 +89,8 @@ def _batched_node(node: Node, inputs: list[Tensor], marks: Mask, size: int) -> S
             _with_rank(x, len(shape)) if on else x for x, on in zip(inputs, marks, strict=True)
         ]
         return bind(op, ranked, {"shape": (size, *shape)} if op is BROADCAST else params)
+    if op.columnwise:
+        return [by_columns(op, *inputs)]
     if op.stacks:
         return bind(op, repeated([True] * len(inputs)), params)
     if op in _SHIFTED:

@@ -24,6 +24,7 @@ class Op:
     looks_up = False  # Whether it reads its first input at places known only at run time.
     reads_memory = False  # Whether all its inputs must be stored whole, as for a library.
     stacks = False  # Whether its inputs may all gain the same leading axes, as a batch does.
+    columnwise = False  # Whether it takes a matrix and then columns, each of which it treats apart.
     folds = False  # Whether tracing evaluates it on constant scalars.
 
     def __init__(self, name: str) -> None:

@@ -73,6 +73,8 @@ class _Factor(Op):
 
 
 class _Solve(_Factor):
+    columnwise = True
+
     def vjp(
         self,
         inputs: Sequence[Tensor],

@@ -16,6 +16,7 @@ from wavesim.core.tensor import Tensor
 from wavesim.errors import ShapeError
 from wavesim.linalg.factors import CHOLESKY, EIGH, PINV, QR, SLOGDET, SOLVE, SVD, adjoint
 from wavesim.ops.elementwise import convert
+from wavesim.ops.sharing import by_columns
 
 linalg_function = array_function(within="linalg")
 
@@ -63,8 +64,8 @@ def solve(a: ArrayLike, b: ArrayLike) -> Tensor:
     columns = b[:, None] if b.ndim == 1 else b
     if columns.shape[-2:-1] != a.shape[-1:]:
         raise ShapeError(f"solve needs as many rows in {b.shape} as in the matrix {a.shape}.")
-    stack = broadcast_shapes("solve", a.shape[:-2], columns.shape[:-2])
-    x = apply(SOLVE, *[broadcast_to(m, (*stack, *m.shape[-2:])) for m in (a, columns)])
+    broadcast_shapes("solve", a.shape[:-2], columns.shape[:-2])
+    x = by_columns(SOLVE, a, columns)
     return x[..., 0] if b.ndim == 1 else x
 
 
