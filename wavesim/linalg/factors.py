@@ -140,8 +140,10 @@ def _qr(q: Tensor, r: Tensor, a: Tensor, da: Tensor) -> Sequence[Tensor]:
 
 def _pinv(p: Tensor, a: Tensor, da: Tensor) -> Sequence[Tensor]:
     """Unlike the derivative of the singular vectors, this holds where singular values repeat."""
+    if a.shape[-2] < a.shape[-1]:  # In this order, no product is square in a tall matrix's rows.
+        return [*map(adjoint, _pinv(adjoint(p), adjoint(a), adjoint(da)))]
     left, right = p @ adjoint(p) @ adjoint(da), adjoint(da) @ adjoint(p) @ p
-    return (left - left @ a @ p + right - p @ (a @ right) - p @ da @ p,)
+    return (left - left @ a @ p + right - p @ a @ right - p @ da @ p,)
 
 
 def _slogdet(sign: Tensor, size: Tensor, a: Tensor, da: Tensor) -> Sequence[Tensor]:

@@ -1,4 +1,4 @@
-"""Stacks of matrices that broadcast: their values, their gradients and their memory."""
+"""Long matrices, and stacks that broadcast: their values, their gradients and their memory."""
 
 import tracemalloc
 
@@ -70,3 +70,15 @@ def test_a_shared_matrix_is_not_repeated_for_each_item(use, rng):
     with ws.options(eager=True, device="cpu"):
         ws.check_gradients(total, matrix)
         assert peak_bytes(ws.grad(total), matrix) < 20 * rows.nbytes
+
+
+@pytest.mark.parametrize("shape", [(2000, 5), (5, 2000)])
+def test_a_long_matrix_is_not_squared_for_the_gradient_of_its_inverse(shape, rng):
+    matrix, weights = rng.standard_normal((2, *shape))
+
+    def total(a):
+        return ws.sum(ws.linalg.pinv(a).T * weights)
+
+    with ws.options(eager=True, device="cpu"):
+        ws.check_gradients(total, matrix)
+        assert peak_bytes(ws.grad(total), matrix) < 40 * matrix.nbytes
