@@ -25,7 +25,8 @@ class Job:
             raise SetupError(f"output takes Snapshots(path, ...), not {output!r}.")
         if not isinstance(checkpoint, Checkpoint | None):
             raise SetupError(f"checkpoint takes Checkpoint(path, ...), not {checkpoint!r}.")
-        self.has_files = output is not None or checkpoint is not None
+        self.has_checkpoint = checkpoint is not None
+        self.has_files = output is not None or self.has_checkpoint
         if self.has_files and ws.is_tracing():
             kind = "Snapshots" if output else "a Checkpoint"
             raise SetupError(f"A compiled function cannot write {kind}. Call run outside it.")

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .equations.base import BaseEquation
 from .errors import StabilityError
 from .integrators.base import Stepper
 from .records import Gauge
+from .series import Pick, Series, filled
 from .stability import is_stable
 from .timeline import Timeline
 from .values import State, Value, require
@@ -29,6 +31,7 @@ _STEPS_BETWEEN_LIMIT_CHECKS = 8
 _BETWEEN_EXCHANGES = 64  # steps, on MPI ranks
 # A gradient runs an inner loop once more, which costs more than reading a few probes at each step.
 _LONGEST_FLATTENED, _CELLS_PER_PROBE = 5, 128
+_SHORTEST_WAIT, _LEAST_WAITING_UPDATES = 64, 2**28
 _WORTH_COMPILING = 2**21  # values
 # A brief stretch starts with no more work than this, and grows or shrinks by a factor if it takes
 # too short or too long. Each new length costs a trace.
@@ -93,8 +96,8 @@ class _Table:
 class March:
     """Takes a stepper along a timeline in stretches, each of them one compiled loop.
 
-    `gauges` holds what to measure, with the number of steps between its rows. `limit` is the
-    largest stable `dt * radius`, for an equation whose radius must be watched.
+    `series` holds what to measure. `limit` is the largest stable `dt * radius`, for an equation
+    whose radius must be watched.
     """
 
     def __init__(
@@ -103,29 +106,30 @@ class March:
         stepper: Stepper,
         timeline: Timeline,
         initial: State,
-        gauges: Mapping[str, tuple[Gauge, int]],
+        series: Mapping[str, Series],
         limit: float | None,
     ) -> None:
         self.equation, self.stepper, self.timeline, self.limit = equation, stepper, timeline, limit
-        self.initial, self.names, self.gauges = initial, list(gauges), list(gauges.values())
+        self.initial, self.names, self.series = initial, list(series), list(series.values())
         if limit is not None:
-            self.gauges.append((Gauge(self._radius, equation.fields), _STEPS_BETWEEN_LIMIT_CHECKS))
-        self.stride = math.gcd(*(every for _, every in self.gauges))  # 0 with nothing to measure
+            gauge = Gauge(self._radius, equation.fields)
+            radius = gauge.measure(timeline.start, initial)
+            self.series.append(Series(gauge, radius, _STEPS_BETWEEN_LIMIT_CHECKS))
+        self.stride = math.gcd(*(one.every for one in self.series))  # 0 with nothing to measure
         self._split = equation.grid if equation.grid and equation.grid.is_split else None
-        self._is_cheap = not any(gauge.costly for gauge, _ in self.gauges)
+        self._is_cheap = not any(one.costly for one in self.series)
         if self._split and self.stride < _BETWEEN_EXCHANGES and self._is_cheap:
             self.stride = min(self.stride, 1)  # since each inner loop would start with an exchange
-        self.first_rows = [gauge.measure(timeline.start, initial) for gauge, _ in self.gauges]
         self._cells = max(sum(field.size for field in initial.values()), 1)
         inputs = ws.tree.leaves(stepper.inputs(np.array([timeline.start])))
-        rows = sum(row.size for row in self.first_rows) / (self.stride or 1)
+        rows = sum(one.first.size * one.rows_per_step(self.stride) for one in self.series)
         per_step = 16 + sum(x.size for x in inputs) + rows
         worthwhile = max(_UPDATES / self._cells, _FEWEST_STEPS)
         self._longest = max(int(min(worthwhile, _TABLE_SIZE / per_step)), 16)
 
     def start(self) -> tuple[Any, State]:
         """The carry at step 0, and the records' first rows."""
-        rows = {name: row[None] for name, row in zip(self.names, self.first_rows, strict=False)}
+        rows = {name: one.first[None] for name, one in zip(self.names, self.series, strict=False)}
         return once(self.stepper.start, self.timeline.start, self.initial), rows
 
     def stretches(
@@ -144,7 +148,11 @@ class March:
             if stop == start:
                 return carry, []
             function = self._loop if whole else compiled
-            return function(float(start), carry, table.rows(start, stop), stop - start, length)
+            picks = self._picks(start, stop, length, whole) if length else []
+            given = table.rows(start, stop), [pick.slots for pick in picks]
+            rooms = tuple(pick.room for pick in picks)
+            carry, rows = function(float(start), carry, *given, rooms, stop - start, length)
+            return carry, [made[pick.kept] for made, pick in zip(rows, picks, strict=True)]
 
         while step < timeline.steps:
             # A derivative keeps to its memory budget loop by loop, so it gets the rest as one.
@@ -152,7 +160,7 @@ class March:
             if whole and self._is_better_flat():
                 self.stride = 1
             ends = [timeline.steps, *((step // every + 1) * every for every in stops)]
-            stop = min(ends) if whole else min(*ends, pace.end(step))
+            stop = min(ends) if whole else self._at_long_wait(step, min(*ends, pace.end(step)))
             if not table.covers(step, stop):
                 reach = min(self._longest, _STEPS_AHEAD, timeline.steps - step)
                 table.fill(step, max(stop, step + reach))
@@ -162,8 +170,32 @@ class March:
             step = stop
             yield step, carry, dict(zip(self.names, rows, strict=False))
 
+    def _picks(self, start: int, stop: int, length: int, whole: bool) -> list[Pick]:
+        ends, exact = np.arange(start, stop, length) + length, whole or self._is_long(stop - start)
+        return [one.pick(ends, self.stride, exact=exact) for one in self.series]
+
+    def _is_long(self, steps: Any) -> Any:
+        """Whether so many steps repay a loop and a trace of their own."""
+        return steps >= max(_SHORTEST_WAIT, _LEAST_WAITING_UPDATES // self._cells)
+
+    def _at_long_wait(self, step: int, stop: int) -> int:
+        """`stop`, or where a long wait for a rare row starts or ends.
+
+        A loop that takes no such row needs no branch, and so it can have time tiles.
+        """
+        stride = self.stride
+        rare = [one for one in self.series if one.skips(stride)]
+        if not rare or not self._is_long(stop - step - stride):
+            return stop
+        ends = np.arange(step - step % stride, stop - stride + 1, stride) + stride
+        due = np.unique(np.concat([ends[one.due(ends, stride)] for one in rare]))
+        starts, stops = np.append(step, due), np.append(due - stride, stop)
+        for wait in np.flatnonzero(self._is_long(stops - starts)):
+            return int(starts[wait] if wait else stops[0])
+        return stop
+
     def _is_better_flat(self) -> bool:
-        few = _CELLS_PER_PROBE * sum(row.size for row in self.first_rows) <= self._cells
+        few = _CELLS_PER_PROBE * sum(one.first.size for one in self.series) <= self._cells
         return self._is_cheap and few and 1 < self.stride <= _LONGEST_FLATTENED
 
     def _checked(
@@ -192,10 +224,7 @@ class March:
             if end > first:
                 carry, rows = loop(carry, first, end, length)
                 pieces.append(rows)
-        kept = []
-        for (_, every), *parts in zip(self.gauges, *pieces, strict=True):
-            skip = every // stride  # the first row was taken at the first multiple of the stride
-            kept.append(ws.concat(parts)[(-(start // stride) - 1) % skip :: skip])
+        kept = [ws.concat(parts) for parts in zip(*pieces, strict=True)]
         return loop(carry, last, stop)[0], kept
 
     def _step(self, counted: tuple[Value, Any], inputs: Any) -> tuple[tuple[Value, Any], None]:
@@ -205,35 +234,51 @@ class March:
             carry = ws.tree.map(self._split.split, carry)
         return (done + 1.0, self.stepper.step(self.timeline.time(done), carry, inputs)), None
 
-    def _loop(self, done: Value, carry: Any, inputs: Any, steps: int, length: int) -> Any:
-        """Take `steps` steps. Unless `length` is 0, measure after each block of so many."""
+    def _loop(
+        self,
+        done: Value,
+        carry: Any,
+        inputs: Any,
+        slots: Sequence[np.ndarray | None],
+        rooms: Sequence[int | None],
+        steps: int,
+        length: int,
+    ) -> Any:
+        """Take `steps` steps. Unless `length` is 0, measure after each block of so many.
+
+        A series with a room has a row only for the blocks to which its `slots` give one.
+        """
         if not length:
             return ws.scan(self._step, (done, carry), inputs, length=steps)[0][1], []
         blocks = steps // length
         if self.stride > 1:
             inputs = ws.tree.map(lambda x: x.reshape((blocks, length, *x.shape[1:])), inputs)
 
-        def block(counted: tuple[Value, Any], inputs: Any) -> Any:
+        def block(held: Any, given: Any) -> Any:
+            (counted, rare), (inputs, slots) = held, given
             if self.stride > 1:
                 counted, _ = ws.scan(self._step, counted, inputs, length=length)
             else:
                 counted, _ = self._step(counted, inputs)
-            return counted, [self._measure(k, *counted) for k in range(len(self.gauges))]
+            rare, rows = dict(rare), {}
+            for k, one in enumerate(self.series):
+                take = partial(self._measure, one, *counted)
+                if rooms[k] is None:
+                    rows[k] = take()
+                elif rooms[k]:
+                    rare[k] = filled(rare[k], slots[k], take)
+            return (counted, rare), rows
 
-        (_, carry), rows = ws.scan(block, (done, carry), inputs, length=blocks)
-        return carry, rows
+        blank = {k: self.series[k].blank(room) for k, room in enumerate(rooms) if room is not None}
+        start = (done, carry), {k: rows for k, rows in blank.items() if len(rows)}
+        ((_, carry), rare), rows = ws.scan(block, start, (inputs, slots), length=blocks)
+        made = blank | rare | rows
+        return carry, [made[k] for k in range(len(rooms))]
 
-    def _measure(self, number: int, done: Value, carry: Any) -> ws.Tensor:
-        (gauge, every), like = self.gauges[number], self.first_rows[number]
-        t = self.timeline.time(done)
-
-        def take() -> ws.Tensor:
-            row = gauge.measure(t, self.stepper.state(t, carry, gauge.fields))
-            return ws.astype(row, like.dtype)
-
-        if every == self.stride or not gauge.costly:
-            return take()
-        return ws.cond(done % every == 0, take, lambda: ws.zeros(like.shape, dtype=like.dtype))
+    def _measure(self, series: Series, done: Value, carry: Any) -> ws.Tensor:
+        t, gauge = self.timeline.time(done), series.gauge
+        row = gauge.measure(t, self.stepper.state(t, carry, gauge.fields))
+        return ws.astype(row, series.first.dtype)
 
     def _radius(self, t: Value, state: State) -> ws.Tensor:
         return ws.stop_gradient(self.equation.spectrum(t, state).radius)

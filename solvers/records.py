@@ -23,12 +23,14 @@ class Gauge(NamedTuple):
     Attributes:
         measure: Its value, from the time and the fields with their layers.
         fields: The fields that it reads.
-        costly: Whether skipping it between its steps is worth a branch in the loop.
+        costly: Whether it takes work, or more than a few samples from a grid.
+        whole: Whether it is a field as it stands, of any size.
     """
 
     measure: Callable[[Value, State], ws.Tensor]
     fields: tuple[str, ...]
     costly: bool = True
+    whole: bool = False
 
 
 class BaseRecord(ABC):
@@ -92,7 +94,7 @@ class Probes(BaseRecord):
     def gauge(self, equation: BaseEquation, fields: Sequence[str]) -> Gauge:
         name, grid = choose(self.field, fields, "field"), equation.grid
         if grid is None:
-            return Gauge(lambda t, state: state[name], (name,), costly=False)
+            return Gauge(lambda t, state: state[name], (name,), costly=False, whole=True)
         if self.at is None:
             return Gauge(lambda t, state: grid.crop(state[name]), (name,))
         samples = footprint(

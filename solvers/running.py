@@ -9,12 +9,14 @@ import numpy as np
 import wavesim as ws
 
 from . import blowups, stability
+from .cubics import Cubics
 from .equations.base import BaseEquation
 from .integrators import Integrator
 from .integrators.adaptive import Adaptive
 from .integrators.base import Stepper
 from .marching import March, once
 from .records import BaseRecord
+from .series import Series
 from .setups import Setup
 from .spectrum import Spectrum
 from .timeline import Timeline
@@ -62,6 +64,7 @@ class Run:
         timeline: Timeline,
         *,
         check_stability: bool,
+        resumable: bool,
     ) -> None:
         self.equation, self.integrator = equation, integrator
         self.records, self.initial = records, initial
@@ -79,10 +82,13 @@ class Run:
         if check_stability and self.equation.watch_limit and spectrum is not None:
             limit = stability.reach(self.integrator, spectrum)
         self.sampled = list(self.times) if integrator.adaptive else []
-        in_loop = {
-            name: (gauge, records[name].every)
-            for name, gauge in self.gauges.items()
+        self._cubics = {
+            name: Cubics(timeline, times)
+            for name, times in self.times.items()
             if name not in self.sampled
+        }
+        in_loop = {
+            name: self._series(name, resumable) for name in records if name not in self.sampled
         }
         self._march = March(equation, self.stepper, timeline, initial, in_loop, limit)
         self.step, (self.carry, first) = 0, self._march.start()
@@ -141,6 +147,13 @@ class Run:
         public = self.equation.public_state(state)
         return Result(public, records, times, timeline.end, timeline.dt, timeline.steps)
 
+    def _series(self, name: str, resumable: bool) -> Series:
+        gauge, start = self.gauges[name], self.timeline.start
+        series = Series(gauge, gauge.measure(start, self.initial), self.records[name].every)
+        if name not in self._cubics:
+            return series
+        return series.at_times(self._cubics[name], start, self.initial, resumable=resumable)
+
     def _finish(self, carry: Any) -> State:
         """The state at the end, after the shorter step if there is one."""
         timeline, stepper = self.timeline, self.stepper
@@ -181,7 +194,7 @@ class Run:
         if name not in self.times:
             return rows
         last = gauge.measure(self.timeline.end, final)
-        return self.timeline.interpolate(rows, last, self.times[name])
+        return self._cubics[name].values(rows, last)
 
 
 def _inputs_at(stepper: Stepper, end: float) -> Any:

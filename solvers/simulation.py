@@ -177,7 +177,7 @@ class Simulation:
             if self._check or not self._dt:
                 spectrum = self._equation.spectrum(start, state)
             dt, state = self._step_and_check(spectrum, state, lambda dt: plan(dt).steps)
-        return self._prepared(state, spectrum, plan(dt))
+        return self._prepared(state, spectrum, plan(dt), resumable=job.has_checkpoint)
 
     def _resumed_run(
         self, path: Path, initial: Any, until: float | None, steps: int | None
@@ -196,14 +196,18 @@ class Simulation:
             timeline = _timeline(timeline.start, until, steps, timeline.dt)
         if self._dt is not None:
             _, state = self._step_and_check(spectrum, state, lambda dt: timeline.steps)
-        run = self._prepared(state, spectrum, timeline)
+        run = self._prepared(state, spectrum, timeline, resumable=True)
         restart = Restart(run)
         restart.restore(saved, path)
         return run, restart
 
-    def _prepared(self, state: State, spectrum: Spectrum | None, timeline: Timeline) -> Run:
+    def _prepared(
+        self, state: State, spectrum: Spectrum | None, timeline: Timeline, *, resumable: bool
+    ) -> Run:
         parts = self._equation, self._integrator, self._record
-        return Run(*parts, state, spectrum, timeline, check_stability=self._check)
+        return Run(
+            *parts, state, spectrum, timeline, check_stability=self._check, resumable=resumable
+        )
 
     def _begin(self, initial: Any) -> tuple[float, State]:
         if isinstance(initial, Result):

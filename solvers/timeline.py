@@ -57,24 +57,3 @@ class Timeline(NamedTuple):
         )
         inside = (first >= self.start - slack) & (last <= self.end + slack)
         return require(times, inside, message, first, last, error=SetupError)
-
-    def interpolate(self, rows: ws.Tensor, last: ws.Tensor, times: ws.Tensor) -> ws.Tensor:
-        """Values at `times`, by cubics through `rows` at whole steps and `last` at the end."""
-        nodes = np.arange(self.steps + 1.0)
-        if self.remainder:
-            # Two nodes that nearly coincide would amplify rounding errors.
-            kept = self.steps + (self.remainder > self.dt / 4 or not self.steps)
-            nodes = np.append(nodes[:kept], self.steps + self.remainder / self.dt)
-            rows = ws.concat([rows[:kept], last[None]])
-        used, place = min(4, len(nodes)), (times - self.start) / self.dt
-        first = ws.clip(ws.astype(ws.floor(place), ws.int64) - 1, 0, len(nodes) - used)
-        near = [ws.asarray(nodes)[first + k] for k in range(used)]
-        result: Value = 0.0
-        for k in range(used):
-            weight = ws.ones_like(place)
-            for other in near[:k] + near[k + 1 :]:
-                weight = weight * (place - other) / (near[k] - other)
-            if np.issubdtype(rows.dtype, np.floating):
-                weight = ws.astype(weight, rows.dtype)
-            result = result + weight.reshape((-1,) + (1,) * (rows.ndim - 1)) * rows[first + k]
-        return result
