@@ -33,8 +33,18 @@ def _indented(lines: Iterator[str]) -> Iterator[str]:
 
 
 def _steps(graph: Graph, share: float) -> Iterator[str]:
-    for step in plan(graph).steps:
+    steps = plan(graph).steps
+    last_read = {
+        value: place
+        for place, step in enumerate(steps)
+        for value in ([*step.sources, step.base] if isinstance(step, Kernel) else step.inputs)
+    }
+    for place, step in enumerate(steps):
         if isinstance(step, Kernel):
+            if step.base is not None and (
+                last_read[step.base] > place or step.base in graph.outputs
+            ):
+                yield f"copy of {step.base.type}, which is still needed as it was"
             yield from _kernel(step)
         elif step.op is LOOP:
             body = step.params["body"]

@@ -4,6 +4,7 @@ The walk goes from the outputs backwards, so each value is judged knowing every 
 """
 
 import dataclasses
+import functools
 import heapq
 import math
 from collections import defaultdict
@@ -101,6 +102,25 @@ def estimates(nodes: Iterable[Node]) -> tuple[dict[Value, int], set[Value]]:
     return cost, shifting
 
 
+def _after_changes(graph: Graph) -> dict[Value, frozenset[Value]]:
+    """For each look-up of a few items in an array that is updated, what follows from the update."""
+    updates = {node.inputs[0]: node for node in graph.nodes if node.op in (SCATTER, UPDATE)}
+
+    @functools.cache
+    def following(update: Node) -> frozenset[Value]:
+        found = set(update.outputs)
+        for node in graph.nodes:
+            found.update(() if found.isdisjoint(node.inputs) else node.outputs)
+        return frozenset(found)
+
+    return {
+        node.outputs[0]: following(updates[node.inputs[0]])
+        for node in graph.nodes
+        if node.op is GATHER and node.inputs[0] in updates
+        if 4 * node.outputs[0].type.size <= node.inputs[0].type.size
+    }
+
+
 class _Fusion:
     def __init__(self, graph: Graph, prices: Prices) -> None:
         self._prices = prices
@@ -112,6 +132,7 @@ class _Fusion:
         self._uses: dict[Value, dict[Group, Uses]] = defaultdict(dict)
         self._in_memory: dict[Value, list[Group]] = {value: [] for value in graph.outputs}
         self._kept_apart: dict[Value, str] = {}
+        self._after_change = _after_changes(graph)
         for node in reversed(graph.nodes):
             if not node.outputs[0].type.size and is_fusable(node):
                 self._alone(node, None, [])
@@ -123,6 +144,17 @@ class _Fusion:
                 self._alone(node, None, node.inputs)
         for value in graph.inputs:
             self._load(value, None)
+        for group in self.groups:
+            if group.node is not None and group.node.op in (SCATTER, UPDATE, DROP):
+                self._wait_for_readers(group, group.node.inputs[0])
+
+    def _wait_for_readers(self, update: Group, array: Value) -> None:
+        """Have an update follow all else that reads its array, if it can, and so need no copy."""
+        others = [group for group in self._in_memory[array] if group is not update]
+        later = _downstream([update]) if others else ()
+        for group in others:
+            if group not in later:
+                group.readers.append(update)
 
     def _use(self, group: Group, wanted: Iterable[Read | None]) -> None:
         for value, index, box in filter(None, wanted):
@@ -198,12 +230,18 @@ class _Fusion:
         index = identity(value.shape)
         return any(wanted.keys() != {index} for wanted in uses.values())
 
+    def _is_after_change(self, value: Value, group: Group) -> bool:
+        """Whether looking `value` up in this group would force an update to copy its array."""
+        return not self._after_change.get(value, frozenset()).isdisjoint(group.stored)
+
     def _reason_to_store(self, node: Node, uses: dict[Group, Uses]) -> str | None:
         (value,) = node.outputs
         if isinstance(node.op, Reduction):
             return "a reduction must finish before it is read"
         if value in self._kept_apart:
             return self._kept_apart[value]
+        if any(self._is_after_change(value, group) for group in uses):
+            return "it is read from an array that changes before it is used"
         # A value is computed outside the loops over the axes after the last that it varies along,
         # and one window may serve all its shifts along a row.
         shares: dict[Hashable, float] = defaultdict(float)
@@ -262,6 +300,7 @@ class _Fusion:
         others = [g for g in self.groups if not g.node or value.type.size >= self._largest]
         for group in [*near, *(() if strip else others)] if shared else ():
             is_open = group.shared and not (reduction and group.node)
+            is_open &= not self._is_after_change(value, group)
             if is_open and group.space == space and group.code <= _MOST_CODE:
                 own = {group: uses[group]} if group in uses else {}
                 if group not in too_late and not (

@@ -3,17 +3,22 @@
 The indices are int64, lie in bounds, have one shape and address the leading axes.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from wavesim.core import dtypes
 from wavesim.core.dispatch import apply
-from wavesim.core.graph import Params, Type
+from wavesim.core.graph import Params, Shape, Type
 from wavesim.core.tensor import Tensor
 from wavesim.ops.elementwise import where
+from wavesim.ops.library import ARGSORT
 from wavesim.ops.linear import Linear, zeros
 from wavesim.ops.movement import IOTA, reshape
+
+_CELLS_PER_SORTED = 64  # Sorting an index takes about as long as clearing so many cells.
 
 
 class _Gather(Linear):
@@ -60,11 +65,26 @@ class _Scatter(Linear):
         picked = apply(GATHER, g, *indices)
         if params["add"] or indices[0].size <= 1:
             return picked
-        # Where an index repeats, only the write that won has any effect.
-        turn = reshape(apply(IOTA, size=indices[0].size), indices[0].shape)
-        board = zeros(Type(g.shape[: len(indices)], turn.dtype))
-        won = apply(GATHER, apply(SCATTER, board, turn, *indices, add=False), *indices) == turn
+        won = _is_last(indices, g.shape[: len(indices)])
         return where(reshape(won, won.shape + (1,) * (picked.ndim - won.ndim)), picked, 0)
+
+
+def _is_last(indices: Sequence[Tensor], shape: Shape) -> Tensor:
+    """Whether each place occurs no more after this. Where one repeats, only its last write wins."""
+    like = indices[0]
+    if math.prod(shape) <= _CELLS_PER_SORTED * like.size:
+        turn = reshape(apply(IOTA, size=like.size), like.shape)
+        board = apply(SCATTER, zeros(Type(shape, turn.dtype)), turn, *indices, add=False)
+        return apply(GATHER, board, *indices) == turn
+    places = like
+    for index, size in zip(indices[1:], shape[1:], strict=True):
+        places = places * size + index
+    places = reshape(places, (like.size,))
+    order = apply(ARGSORT, places)
+    rising = apply(GATHER, places, order)
+    every = ~zeros(Type(order.shape, dtypes.BOOL))
+    last = apply(SCATTER, every, rising[:-1] != rising[1:], order[:-1], add=False)
+    return reshape(last, like.shape)
 
 
 GATHER, SCATTER = _Gather("gather"), _Scatter("scatter")
