@@ -43,6 +43,13 @@ def ready_to_run(graph: Graph) -> Graph:
     return graph if is_tracing() else prune(graph, (True,) * len(graph.outputs))
 
 
+def needed_inputs(node: Node) -> Sequence[Value]:
+    """Those that its results depend on. A branch's adjoint is given more than it reads."""
+    if node.op is not COND:
+        return node.inputs
+    return chosen(node.inputs, _prune_cond(node.params, (True,) * len(node.outputs))[0])
+
+
 def _either(*masks: Sequence[bool]) -> Mask:
     return tuple(map(any, zip(*masks, strict=True)))
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from wavesim.autodiff.flat import chosen
 from wavesim.compiler.fusion import estimates, is_fusable
+from wavesim.compiler.prune import needed_inputs
 from wavesim.compiler.sweep import RESIDUAL, SLOT
 from wavesim.core.dispatch import apply, replay
 from wavesim.core.graph import Graph, Node, Params, Value, ancestors
@@ -90,7 +91,7 @@ def _reading_residuals(
     forward, results = both.outputs[: len(named)], both.outputs[len(named) :]
     prices = _prices(ancestors(forward), both.inputs[split:count])
     nodes = ancestors(results)
-    read = {v for node in nodes if node.outputs[0] not in prices for v in node.inputs}
+    read = {v for node in nodes if node.outputs[0] not in prices for v in needed_inputs(node)}
     wanted = prices.keys() & read.union(results)
     cut = _latest_cheapest_cut(prices, wanted) if any(value.node for value in wanted) else ()
     residuals = {name: v for name, v in zip(named, forward, strict=True) if v.node and v in cut}

@@ -11,6 +11,7 @@ from wavesim.compiler.prune import prune
 from wavesim.compiler.ranges import narrowed
 from wavesim.compiler.residuals import with_residuals, with_slots_for
 from wavesim.compiler.sparse import fuses_as_guards, inputs_of, sunk, value_of
+from wavesim.compiler.sums import summed_in_place
 from wavesim.compiler.sweep import SLOT, SWEEP, as_sweep, expected_sweep, names_of, slot_count
 from wavesim.compiler.unrolling import unrolled
 from wavesim.control.call import CALL, COND, INTERPRET, Nested
@@ -227,7 +228,8 @@ def _loop(op: Op, inputs: Tensors, params: Params) -> Tensors:
 
 def _sweep(op: Op, inputs: Tensors, params: Params) -> Tensors:
     split, count = 1 + params["constants"], len(params["advance"].inputs)
-    params = with_residuals(params | {key: _simplified(params[key]) for key in ("advance", "back")})
+    steps = {"advance": params["advance"], "back": summed_in_place(params["back"])}
+    params = with_residuals(params | {key: _simplified(step) for key, step in steps.items()})
     advance, of_advance = _prepared(params["advance"], inputs[1:split])
     back, of_back = _prepared(params["back"], inputs[1:split])
     constants = [*of_advance, *of_back]

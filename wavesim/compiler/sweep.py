@@ -1,6 +1,6 @@
 """The reverse of a loop as two plain graphs: one that advances a step and one that goes back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from wavesim.autodiff.flat import chosen, vjp_graph
@@ -74,8 +74,13 @@ def giving_residuals(body: Graph) -> Graph:
     return Graph(body.inputs, [*body.outputs[:plain], *histories(body)[plain:]])
 
 
-def as_sweep(inputs: Sequence[Tensor], params: Params, run: Run) -> list[Tensor]:
-    """What the reverse of a loop gives. The state is the carry's cotangents and running sums."""
+def as_sweep(
+    inputs: Sequence[Tensor], params: Params, run: Run, first: Mapping[int, Tensor] = {}
+) -> list[Tensor]:
+    """What the reverse of a loop gives. The state is running sums and the carry's cotangents.
+
+    The sums start at zero, or at what `first` has for their place.
+    """
     body, varied, split = params["body"], params["varied"], 1 + params["constants"]
     count, live = len(varied), varied[split:]
     summed = chosen(inputs[:split], varied)
@@ -90,7 +95,8 @@ def as_sweep(inputs: Sequence[Tensor], params: Params, run: Run) -> list[Tensor]
         ]
         return [*added, *terms[len(sums) :]]
 
-    state = [*map(zeros, sums), *inputs[count:-1]]
+    state = [first[k] if k in first else zeros(type) for k, type in enumerate(sums)]
+    state += inputs[count:-1]
     graph = trace_graph(back, [*body.input_types, *[x.type for x in state]])
     sweep = {
         "advance": body,
