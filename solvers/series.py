@@ -58,6 +58,8 @@ class Series(NamedTuple):
         A checkpoint needs every row, since the run that resumes may ask for other times. So that
         it rounds as any other run does, only sizes decide whether the loop branches.
         """
+        if ws.runs_in_python():  # A user's function may then be one that cannot be traced.
+            return self
         cells = sum(field.size for field in initial.values())
         if not self.costly or (self.first.size < _LONG_ROW and cells < _MANY_CELLS):
             is_long = self.first.size * cubics.rows >= _WORTH_THINNING

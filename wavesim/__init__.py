@@ -198,7 +198,7 @@ from wavesim.tracing.branches import cond
 from wavesim.tracing.derivatives import check_gradients, hessian, jacobian
 from wavesim.tracing.effects import callback
 from wavesim.tracing.function import function
-from wavesim.tracing.loops import fori_loop, scan, while_loop
+from wavesim.tracing.loops import fori_loop, runs_in_python, scan, while_loop
 from wavesim.tracing.mapping import map, vmap
 from wavesim.tracing.range import range
 from wavesim.tracing.session import Session
@@ -401,6 +401,7 @@ __all__ = [
     "rint",
     "roll",
     "round",
+    "runs_in_python",
     "save",
     "save_function",
     "scan",

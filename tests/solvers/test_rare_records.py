@@ -53,6 +53,21 @@ def test_a_checkpoint_changes_no_bit_of_them(tmp_path):
     assert_close(saved, records(1.0), 0)
 
 
+def test_an_eager_run_never_traces_a_record():
+    seen = []
+
+    def middle(t, state):
+        seen.append(t)
+        return np.median(state["y"].numpy())
+
+    equation = pde.Equation(None, lambda t, state: {"y": 3 * t**2})
+    simulation = pde.Simulation(equation, dt=0.1, record={"y": pde.Record(middle, times=[0.35])})
+    with ws.options(eager=True):
+        result = simulation.run({"y": np.zeros(5000)}, steps=20)
+    assert_close(result.records["y"], [np.array([0.35**3])])
+    assert max(map(float, seen)) == pytest.approx(2.0)
+
+
 def test_a_gradient_carries_no_row_for_each_step():
     @ws.function
     def slope(scale):

@@ -24,6 +24,7 @@ from wavesim.tracing.tensor_array import TensorArray
 
 
 def runs_in_python() -> bool:
+    """Whether loops now run line by line, as `options(eager=True)` asks, with nothing traced."""
     return settings.current.get().eager and not is_tracing()
 
 
